@@ -1,0 +1,1 @@
+"""Times jax_gpuops beside the memory floor, XLA and PyTorch: `python -m benchmarks`."""

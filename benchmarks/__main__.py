@@ -1,0 +1,91 @@
+"""Prints Markdown tables of microseconds, and checks every result on the way."""
+
+import argparse
+import importlib.util
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+# PyTorch shares the GPU.
+os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.5")
+
+import jax
+
+from benchmarks import small
+from benchmarks.measure import measure
+from benchmarks.timing import copy_bytes_per_microsecond
+from benchmarks.workload import Workload
+from benchmarks.workloads import WORKLOADS
+
+PEERS = ["xla", "torch", "torch-compile"]
+LARGE_COLUMNS = ["name", "ours", "floor", "xla", "torch", "x floor", "x peer", "target", "met"]
+SMALL_COLUMNS = ["name", "ours chained", "xla chained", "ours eager", "xla eager", "met"]
+
+
+def parse_arguments() -> argparse.Namespace:
+    has_torch = importlib.util.find_spec("torch") is not None and jax.default_backend() == "gpu"
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="a regular expression for names")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS if has_torch else ["xla"])
+    parser.add_argument("--json", type=Path, help="also write the figures here")
+    parser.add_argument("--list", action="store_true", help="print the names and stop")
+    return parser.parse_args()
+
+
+def large_row(workload: Workload, peers: list[str], bandwidth: float) -> dict[str, Any]:
+    times = measure(workload, peers)
+    ours, floor = times["ours"], workload.floor_bytes / bandwidth
+    row: dict[str, Any] = {"name": workload.name, **times, "floor": floor, "x floor": ours / floor}
+    if peer_times := [time for who, time in times.items() if who != "ours"]:
+        row["x peer"] = min(peer_times) / ours
+        if target := workload.target:
+            row |= {"target": str(target), "met": target.is_met(ours, floor, min(peer_times))}
+    return row
+
+
+def print_row(columns: list[str], row: dict[str, Any]) -> None:
+    def cell(column: str) -> str:
+        value = row.get(column, "")
+        if isinstance(value, float):
+            return f"{value:.2f}" if column.startswith("x ") else f"{value:.{value < 10:d}f}"
+        return {True: "yes", False: "**no**"}.get(value, value)
+
+    print(f"| {' | '.join(map(cell, columns))} |", flush=True)
+
+
+def print_header(columns: list[str]) -> None:
+    print(f"\n| {' | '.join(columns)} |\n|---|{'--:|' * (len(columns) - 1)}")
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    workloads = [w for w in WORKLOADS if re.search(arguments.pattern, w.name)]
+    small_calls = [c for c in small.CALLS if re.search(arguments.pattern, c.name)]
+    if not workloads and not small_calls:
+        raise SystemExit(f"no workload matches {arguments.pattern!r}; --list prints the names")
+    if arguments.list:
+        print(*(w.name for w in workloads), *(c.name for c in small_calls), sep="\n")
+        return
+
+    device, bandwidth = jax.devices()[0].device_kind, copy_bytes_per_microsecond()
+    print(f"{device}, jax {jax.__version__}, copy at {bandwidth / 1e6:.2f} TB/s; microseconds")
+    rows = []
+    if workloads:
+        print_header(LARGE_COLUMNS)
+    for workload in workloads:
+        rows.append(large_row(workload, arguments.peers, bandwidth))
+        print_row(LARGE_COLUMNS, rows[-1])
+    if small_calls:
+        print_header(SMALL_COLUMNS)
+    for call in small_calls:
+        rows.append(small.measure(call))
+        print_row(SMALL_COLUMNS, rows[-1])
+    if arguments.json:
+        run = {"device": device, "jax": jax.__version__, "bytes per microsecond": bandwidth}
+        arguments.json.write_text(json.dumps({**run, "peers": arguments.peers, "rows": rows}, indent=1))
+
+
+if __name__ == "__main__":
+    main()

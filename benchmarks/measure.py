@@ -1,0 +1,77 @@
+"""Checks and times one workload in each library."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from benchmarks.timing import microseconds
+from benchmarks.workload import Workload
+
+# A peer's sums may be far less accurate than ours; this only shows that it does the same job.
+PEER_TOLERANCE_FACTOR = 30
+
+
+def draw_inputs(workload: Workload) -> list[jax.Array]:
+    def draw() -> list[jax.Array]:
+        return [x.draw(jax.random.key(seed, impl="rbg")) for seed, x in enumerate(workload.inputs)]
+
+    return jax.jit(draw)()
+
+
+@partial(jax.jit, static_argnums=2)
+def _agree(actual: jax.Array, expected: jax.Array, tolerance: float) -> jax.Array:
+    if tolerance == 0:
+        return jnp.array_equal(actual, expected, equal_nan=True)
+    error = jnp.abs(actual.astype(jnp.float32) - expected.astype(jnp.float32))
+    return error.max() <= tolerance * jnp.abs(expected).max()
+
+
+def check(who: str, workload: Workload, actual: Any, expected: Any) -> None:
+    tolerance = workload.tolerance * (1 if who == "ours" else PEER_TOLERANCE_FACTOR)
+    for pair in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
+        if pair[0].shape != pair[1].shape or not _agree(*pair, tolerance):
+            raise AssertionError(f"{workload.name}: wrong result from {who}")
+
+
+def _time_torch(workload: Workload, inputs: list[jax.Array], expected: Any, compiled: bool) -> float:
+    import torch
+
+    def wait(result: Any) -> Any:
+        torch.accelerator.synchronize()
+        return result
+
+    tensors = [torch.from_dlpack(x) for x in inputs]
+    for position in workload.torch_int64:
+        tensors[position] = tensors[position].long()
+    times = []
+    for spelling in workload.torch:
+        eager = partial(spelling, torch)
+        result = wait(eager(*tensors).contiguous())
+        check("PyTorch", workload, jax.dlpack.from_dlpack(result), expected)
+        torch.compiler.reset()
+        for function in [eager, torch.compile(eager, dynamic=False)][: 1 + compiled]:
+            times.append(microseconds(partial(function, *tensors), wait))
+    del result
+    torch.cuda.empty_cache()
+    return min(times)
+
+
+def measure(workload: Workload, peers: Sequence[str]) -> dict[str, float]:
+    """Microseconds by library."""
+    with jax.enable_x64(any(x.dtype.itemsize == 8 for x in workload.inputs)):
+        inputs = draw_inputs(workload)
+        spellings = [jax.jit(spelling) for spelling in workload.xla]
+        expected = jax.block_until_ready(spellings[0](*inputs))
+        ours = jax.jit(workload.ours)
+        check("ours", workload, ours(*inputs), expected)
+        times = {"ours": microseconds(partial(ours, *inputs))}
+        if "xla" in peers:
+            for spelling in spellings[1:]:
+                check("XLA", workload, spelling(*inputs), expected)
+            times["xla"] = min(microseconds(partial(f, *inputs)) for f in spellings)
+        if "torch" in peers and workload.torch:
+            times["torch"] = _time_torch(workload, inputs, expected, "torch-compile" in peers)
+        return times

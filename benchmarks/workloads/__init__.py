@@ -1,0 +1,3 @@
+from benchmarks.workloads import diagonal, gather, mod
+
+WORKLOADS = [*diagonal.WORKLOADS, *gather.WORKLOADS, *mod.WORKLOADS]

@@ -1,0 +1,45 @@
+// How much work a thread and a block take.
+#pragma once
+
+#include "core/portable.h"
+
+namespace gpuops {
+
+inline constexpr int kWarpSize = 32;
+inline constexpr int kVectorBytes = 16;
+inline constexpr int kSectorBytes = 32;
+inline constexpr int kBlockThreads = 256;
+
+template <class T>
+GPUOPS_INLINE constexpr T ceil_div(T a, std::type_identity_t<T> b) {
+  return (a + b - 1) / b;
+}
+
+template <class T>
+GPUOPS_INLINE constexpr T round_up(T a, std::type_identity_t<T> multiple) {
+  return ceil_div(a, multiple) * multiple;
+}
+
+// The widest access, up to a vector, that every multiple of `bytes` is aligned for.
+constexpr int alignment_of(int64_t bytes) {
+  return 1 << std::countr_zero(static_cast<uint64_t>(bytes | kVectorBytes));
+}
+
+// Whether 32-bit offsets serve an array: Divisor needs the top bit, and the last block overshoots.
+constexpr bool fits_32_bits(int64_t bytes) { return bytes < (int64_t{1} << 31) - (1 << 20); }
+
+// A flat range of items, cut into one tile a block. A thread's items lie a block's width apart,
+// so that each access of a warp is contiguous.
+template <int kItemsPerThread>
+struct FlatTiling {
+  static constexpr int kTileItems = kItemsPerThread * kBlockThreads;
+
+  static constexpr int64_t blocks(int64_t items) { return ceil_div(items, kTileItems); }
+
+  template <class Offset>
+  GPUOPS_INLINE static Offset item(uint32_t block, uint32_t thread, int step) {
+    return Offset{block} * kTileItems + thread + step * kBlockThreads;
+  }
+};
+
+}  // namespace gpuops

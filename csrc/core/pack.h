@@ -1,0 +1,119 @@
+// Up to 16 bytes held in registers as whole words, and moved with one instruction.
+#pragma once
+
+#include "core/portable.h"
+
+namespace gpuops {
+
+template <int kBytes>
+using UnsignedOf = std::conditional_t<
+    kBytes == 1, uint8_t,
+    std::conditional_t<kBytes == 2, uint16_t, std::conditional_t<kBytes == 4, uint32_t, uint64_t>>>;
+
+template <int kBytes>
+struct alignas(kBytes < 4 ? 4 : kBytes) Pack {
+  static constexpr int kWords = (kBytes + 3) / 4;
+
+  uint32_t words[kWords];
+
+  // From global memory that the kernel only reads, aligned to kBytes.
+  GPUOPS_INLINE static Pack load(const void* address) {
+    if constexpr (kBytes <= 4) {
+      return {load_read_only(static_cast<const UnsignedOf<kBytes>*>(address))};
+    } else {
+#ifdef __CUDA_ARCH__
+      using Native = std::conditional_t<kBytes == 8, uint2, uint4>;
+#else
+      using Native = Pack;
+#endif
+      return bit_cast<Pack>(load_read_only(static_cast<const Native*>(address)));
+    }
+  }
+
+  // From any memory, aligned to kBytes.
+  GPUOPS_INLINE static Pack read(const void* address) {
+    if constexpr (kBytes < 4) {
+      return {*static_cast<const UnsignedOf<kBytes>*>(address)};
+    } else {
+      return *static_cast<const Pack*>(address);
+    }
+  }
+
+  GPUOPS_INLINE void store(void* address) const {
+    if constexpr (kBytes < 4) {
+      *static_cast<UnsignedOf<kBytes>*>(address) = words[0];
+    } else {
+      *static_cast<Pack*>(address) = *this;
+    }
+  }
+
+  // Writes only the first `count` bytes, where an array ends inside the pack.
+  template <class Count>
+  GPUOPS_INLINE void store_up_to(std::byte* address, Count count) const {
+    if (count >= kBytes) return store(address);
+    Pack rest = *this;
+#pragma unroll 1
+    for (int i = 0; i < int(count); ++i) {
+      address[i] = std::byte(rest.words[0]);
+      rest.shift_in(0);
+    }
+  }
+
+  // Drops the first byte and appends `byte`: unlike an indexed write, this stays in registers.
+  GPUOPS_INLINE void shift_in(uint32_t byte) {
+    for (int i = 0; i < kWords; ++i) {
+      words[i] = funnel_right(words[i], i + 1 < kWords ? words[(i + 1) % kWords] : byte, 8);
+    }
+  }
+
+  template <class T>
+  GPUOPS_INLINE T get(int lane) const {
+    if constexpr (sizeof(T) < 4) {
+      const uint32_t word = words[lane * sizeof(T) / 4];
+      return bit_cast<T>(UnsignedOf<sizeof(T)>(word >> lane * sizeof(T) % 4 * 8));
+    } else {
+      Pack<sizeof(T)> part;
+      for (int i = 0; i < part.kWords; ++i) part.words[i] = words[lane * part.kWords + i];
+      return bit_cast<T>(part);
+    }
+  }
+
+  // Lanes must be set in ascending order.
+  template <int kLaneBytes>
+  GPUOPS_INLINE void set(int lane, const Pack<kLaneBytes>& value) {
+    if constexpr (kLaneBytes < 4) {
+      uint32_t& word = words[lane * kLaneBytes / 4];
+      const int shift = lane * kLaneBytes % 4 * 8;
+      word = shift == 0 ? value.words[0] : word + (value.words[0] << shift);
+    } else {
+      for (int i = 0; i < value.kWords; ++i) words[lane * value.kWords + i] = value.words[i];
+    }
+  }
+
+  template <int kLaneBytes>
+  GPUOPS_INLINE static Pack splat(const Pack<kLaneBytes>& value) {
+    constexpr uint32_t kRepeat = kLaneBytes == 1 ? 0x01010101 : kLaneBytes == 2 ? 0x00010001 : 1;
+    Pack pack;
+    for (int i = 0; i < kWords; ++i) pack.words[i] = value.words[i % value.kWords] * kRepeat;
+    return pack;
+  }
+
+  // Takes bytes [begin, end) from `other`.
+  GPUOPS_INLINE void blend(const Pack& other, int begin, int end) {
+    for (int i = 0; i < kWords; ++i) {
+      const uint32_t mask = low_bits(8 * end - 32 * i) & ~low_bits(8 * begin - 32 * i);
+      words[i] = (words[i] & ~mask) | (other.words[i] & mask);
+    }
+  }
+};
+
+template <class T>
+GPUOPS_INLINE Pack<sizeof(T)> to_pack(const T& value) {
+  if constexpr (sizeof(T) < 4) {
+    return {bit_cast<UnsignedOf<sizeof(T)>>(value)};
+  } else {
+    return bit_cast<Pack<sizeof(T)>>(value);
+  }
+}
+
+}  // namespace gpuops

@@ -1,0 +1,45 @@
+#include "kernels/copy_rows.cuh"
+#include "kernels/gather/strategies.h"
+
+namespace gpuops {
+namespace {
+
+template <class Offset>
+struct IndexedRows {
+  Indices indices;
+  Offset row_bytes, step_bytes;
+  Indexer<Offset, 2> items;
+
+  template <int N>
+  __device__ void locate(const Offset (&rows)[N], Run<Offset> (&runs)[N]) const {
+    Offset index_at[N], positions[N];
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      const auto at = items(rows[i]);
+      runs[i].origin = at[GatherJob::kData];
+      index_at[i] = at[GatherJob::kIndex];
+    }
+    indices.positions(index_at, positions);
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      runs[i].origin += positions[i] * step_bytes;
+      runs[i].begin = 0;
+      runs[i].end = positions[i] == kOutside<Offset> ? 0 : row_bytes;
+    }
+  }
+};
+
+}  // namespace
+
+cudaError_t gather_rows(const GatherJob& job) {
+  return job.with_offset([&]<class Offset>() {
+    const IndexedRows<Offset> rows{job.indices, Offset(job.item_bytes), Offset(job.step_bytes),
+                                   Indexer<Offset, 2>(job.items)};
+    const RowCopy<Offset> copy(job.data, job.out, job.item_bytes, job.fill);
+    return dispatch_bool(job.item_bytes % kVectorBytes == 0, [&]<bool kAligned>() {
+      return copy_rows<kAligned>(rows, copy, job.stream);
+    });
+  });
+}
+
+}  // namespace gpuops

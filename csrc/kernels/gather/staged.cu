@@ -1,0 +1,247 @@
+// A block copies a few source rows to shared memory and looks a span of columns up in each.
+// Random reads cost a few bank conflicts there, against a whole sector each in global memory.
+#include <cuda_pipeline_primitives.h>
+
+#include <numeric>
+
+#include "core/launch.cuh"
+#include "core/source.h"
+#include "kernels/gather/strategies.h"
+
+namespace gpuops {
+namespace {
+
+// Shorter rows span so few cache lines that L1 serves a warp about as fast.
+constexpr int kMinRowBytes = 256;
+// Below this, the wait for the copy costs more than the lookups save.
+constexpr int kMinOutBytes = 64 * 1024;
+constexpr int kMaxRowsPerBlock = 64;
+constexpr int kMaxThreads = 1024;
+
+// A staged row keeps its misalignment, and is followed by one vector of the fill value.
+constexpr int64_t staged_bytes(int64_t row_bytes) {
+  return round_up(row_bytes, kVectorBytes) + 2 * kVectorBytes;
+}
+
+template <class Offset>
+struct alignas(16) StagedRow {
+  Offset index_at, out_at;  // Of the block's first column, in elements.
+  uint32_t address;         // Of position 0, in shared memory.
+  uint32_t head;            // Columns before the first aligned vector of the output.
+};
+
+template <class Offset>
+struct StagedGather {
+  Source<Offset> data, index_bytes;
+  std::byte* out;
+  Indices indices;
+  Offset data_bytes, rows, columns;
+  uint32_t pitch, fill_position;
+  uint32_t rows_per_block, columns_per_block;
+  Divisor<uint32_t> column_blocks;
+  // A block takes every row_period-th row, so that its rows have one alignment in the output and a
+  // thread can use the same indices for all of them.
+  Divisor<uint32_t> row_period;
+  Pack<kVectorBytes> fill;
+  Indexer<Offset, 2> row_origins;
+
+  __device__ uint32_t position(Offset at) const {
+    return lesser(indices.resolve<uint32_t>(indices[at]), fill_position);
+  }
+
+  // N consecutive indices. Nearly all are in range or merely negative, which 32 bits settle.
+  template <int N>
+  __device__ void positions(Offset at, uint32_t (&positions)[N]) const {
+    dispatch_integer(indices.dtype, [&](auto type) {
+      using Index = decltype(type);
+      constexpr int kWidth = sizeof(Index), kBytes = lesser(N * kWidth, kVectorBytes);
+      constexpr int kPacks = N * kWidth / kBytes, kLanes = kBytes / kWidth;
+      const Offset offset = at * kWidth;
+      Pack<kBytes> packs[kPacks];
+      if (offset % kBytes == 0) {
+#pragma unroll
+        for (int i = 0; i < kPacks; ++i) {
+          packs[i] = Pack<kBytes>::load(indices.data + offset + i * kBytes);
+        }
+      } else {
+#pragma unroll
+        for (int i = 0; i < kPacks; ++i) {
+          packs[i] = index_bytes.template fetch<kBytes>(offset + i * kBytes).template aligned<kWidth>();
+        }
+      }
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        const Index index = packs[i / kLanes].template get<Index>(i % kLanes);
+        positions[i] = kWidth < 8 || int64_t(index) == int32_t(index) ? uint32_t(index) : 1u << 31;
+      }
+    });
+    const uint32_t size = indices.axis_size;
+    uint32_t highest = 0;
+#pragma unroll
+    for (int i = 0; i < N; ++i) highest = greater(highest, positions[i]);
+    if (highest < size) return;
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      if (indices.is_signed() && int32_t(positions[i]) < 0) positions[i] += size;
+      if (positions[i] >= size) {
+        positions[i] = indices.mode == Mode::kFill ? fill_position : moved_inside(indices, at + i);
+      }
+    }
+  }
+
+  __device__ __noinline__ static uint32_t moved_inside(Indices indices, Offset at) {
+    return indices.resolve<uint32_t>(indices[at]);
+  }
+};
+
+// threadIdx.x is split into a lane along the row and a group that takes every few rows.
+template <int kBytes, class Offset>
+__global__ void __launch_bounds__(kMaxThreads)
+    gather_staged(StagedGather<Offset> job, uint32_t lane_bits, bool prefetch) {
+  constexpr int kLanes = kVectorBytes / kBytes;
+  std::byte* const shared = dynamic_shared_memory();
+  auto* const staged = reinterpret_cast<StagedRow<Offset>*>(shared + job.rows_per_block * job.pitch);
+  const uint32_t lanes = 1u << lane_bits, lane = threadIdx.x & (lanes - 1);
+  const uint32_t groups = blockDim.x >> lane_bits, group = threadIdx.x >> lane_bits;
+
+  const auto [row_block, column_block] = job.column_blocks.divide(blockIdx.x);
+  const auto [band, phase] = job.row_period.divide(row_block);
+  const uint32_t period = job.row_period.value();
+  const Offset first_row = Offset{band} * period * job.rows_per_block + phase;
+  if (first_row >= job.rows) return;
+  const uint32_t rows = lesser<Offset>(
+      job.rows_per_block, Offset{1} + ((job.rows - first_row - 1) >> (31 - __clz(period))));
+  const Offset first_column = Offset{column_block} * job.columns_per_block;
+  const uint32_t columns = lesser<Offset>(job.columns_per_block, job.columns - first_column);
+
+  for (uint32_t k = group; k < rows; k += groups) {
+    const Offset row = first_row + k * period;
+    const auto origin = job.row_origins(row);
+    const uint32_t skew = origin[GatherJob::kData] % kVectorBytes;
+    const Offset from = origin[GatherJob::kData] - skew;
+    const uint32_t bytes = skew + uint32_t(job.indices.axis_size) * kBytes;
+    std::byte* const to = shared + k * job.pitch;
+    for (uint32_t i = lane * kVectorBytes; i < bytes; i += lanes * kVectorBytes) {
+      const Offset left = job.data_bytes - (from + i);
+      if (left >= kVectorBytes) {
+        __pipeline_memcpy_async(to + i, job.data.data() + from + i, kVectorBytes);
+      } else {
+        job.data.template load_up_to<kVectorBytes>(from + i, left).store(to + i);
+      }
+    }
+#ifdef __CUDA_ARCH__
+    if (prefetch) {
+      const std::byte* first = job.indices.data + (origin[1] + first_column) * job.indices.dtype.bytes;
+      for (uint32_t i = lane * 64; i < columns * job.indices.dtype.bytes; i += lanes * 64) {
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(first + i));
+      }
+    }
+#endif
+    if (lane == 0) {
+      const Offset out_at = row * job.columns + first_column;
+      const uint32_t head = lesser<uint32_t>((Offset{0} - out_at) % kLanes, columns);
+      staged[k] = {origin[GatherJob::kIndex] + first_column, out_at, k * job.pitch + skew, head};
+      to_pack(job.fill.template get<UnsignedOf<kBytes>>(0)).store(to + skew + job.fill_position * kBytes);
+    }
+  }
+  __pipeline_commit();
+  __pipeline_wait_prior(0);
+  __syncthreads();
+
+  for (uint32_t vector = lane; vector < columns / kLanes; vector += lanes) {
+    uint32_t positions[kLanes];
+    Offset loaded = kOutside<Offset>;
+    for (uint32_t k = group; k < rows; k += groups) {
+      const StagedRow<Offset> row = staged[k];
+      const uint32_t column = row.head + vector * kLanes;
+      if (column + kLanes > columns) continue;
+      if (row.index_at + column != loaded) job.positions(loaded = row.index_at + column, positions);
+      Pack<kVectorBytes> values;
+#pragma unroll
+      for (int i = 0; i < kLanes; ++i) {
+        values.set(i, Pack<kBytes>::read(shared + row.address + positions[i] * kBytes));
+      }
+      values.store(job.out + (row.out_at + column) * kBytes);
+    }
+  }
+
+  // The columns before and after a row's whole vectors, one a thread.
+  if (job.columns % kLanes == 0) return;
+  for (uint32_t i = threadIdx.x; i < rows * 2 * kLanes; i += blockDim.x) {
+    const StagedRow<Offset> row = staged[i / (2 * kLanes)];
+    const uint32_t edge = i % (2 * kLanes);
+    const uint32_t column = edge < row.head ? edge : edge + (columns - row.head) / kLanes * kLanes;
+    if (column >= columns) continue;
+    Pack<kBytes>::read(shared + row.address + job.position(row.index_at + column) * kBytes)
+        .store(job.out + (row.out_at + column) * kBytes);
+  }
+}
+
+}  // namespace
+
+bool suits_staging(const GatherJob& job) {
+  const auto columns = job.items[0];
+  const int64_t row_bytes = job.indices.axis_size * job.item_bytes;
+  return std::has_single_bit(uint64_t(job.item_bytes)) && job.step_bytes == job.item_bytes &&
+         columns.strides == std::array<int64_t, 2>{0, 1} &&
+         columns.size * job.item_bytes >= tune("MINROW", kMinRowBytes) && job.out.bytes() >= tune("MINOUT", kMinOutBytes) &&
+         // Sparse lookups would read less than the copy does.
+         columns.size * kSectorBytes >= row_bytes &&
+         staged_bytes(row_bytes) + int64_t{sizeof(StagedRow<uint64_t>)} <= max_shared_bytes();
+}
+
+cudaError_t gather_staged(const GatherJob& job) {
+  // Bytes that a block stages or writes. Several such blocks share a multiprocessor, so that the
+  // copies of some overlap the lookups of others.
+  const int64_t kBlockBytes = tune("BB", 32) * 1024;
+  const int64_t columns = job.items[0].size, lanes_per_vector = kVectorBytes / job.item_bytes;
+  const Layout<2> row_layout = job.items.outer();
+  const int64_t rows = row_layout.count();
+  const int64_t row_bytes = job.indices.axis_size * job.item_bytes, pitch = staged_bytes(row_bytes);
+  const int64_t spread = ceil_div(job.out.bytes(), int64_t{2} * multiprocessor_count() + 1);
+  const int64_t block_bytes = clamp<int64_t>(spread, kBlockThreads * kVectorBytes, kBlockBytes);
+
+  // A block writes several times what it stages, unless that would leave multiprocessors idle.
+  const int64_t span_bytes = greater(block_bytes, lesser(8 * row_bytes, spread));
+  const int64_t span = round_up(ceil_div(columns, ceil_div(columns * job.item_bytes, span_bytes)),
+                                lanes_per_vector);
+  const int64_t column_blocks = ceil_div(columns, span);
+  const bool shares_indices = rows > 1 && row_layout[0].strides[GatherJob::kIndex] == 0;
+  const int64_t rows_per_block =
+      clamp<int64_t>(block_bytes / greater(row_bytes, span * job.item_bytes), 1,
+                     lesser<int64_t>(rows, kMaxRowsPerBlock));
+  const int64_t period = shares_indices && rows_per_block > 1
+                             ? lanes_per_vector / std::gcd(columns, lanes_per_vector)
+                             : 1;
+  const int64_t row_blocks = ceil_div(rows, rows_per_block * period) * period;
+  const int threads = clamp<int>(std::bit_floor(uint64_t(rows_per_block * pitch / tune("BPT", 128))),
+                                 kBlockThreads, kMaxThreads);
+  const int lanes = lesser<uint64_t>(std::bit_ceil(uint64_t(span / lanes_per_vector)), threads);
+
+  return job.with_offset([&]<class Offset>() {
+    const StagedGather<Offset> staged{
+        .data = Source<Offset>(job.data),
+        .index_bytes = Source<Offset>(job.index_array),
+        .out = job.out.data,
+        .indices = job.indices,
+        .data_bytes = Offset(job.data.bytes()),
+        .rows = Offset(rows),
+        .columns = Offset(columns),
+        .pitch = uint32_t(pitch),
+        .fill_position = uint32_t((pitch - kVectorBytes) / job.item_bytes),
+        .rows_per_block = uint32_t(rows_per_block),
+        .columns_per_block = uint32_t(span),
+        .column_blocks = Divisor<uint32_t>(column_blocks),
+        .row_period = Divisor<uint32_t>(period),
+        .fill = job.fill,
+        .row_origins = Indexer<Offset, 2>(row_layout)};
+    const Grid grid{row_blocks * column_blocks, threads,
+                    rows_per_block * (pitch + int64_t{sizeof(StagedRow<Offset>)})};
+    return dispatch_width<kVectorBytes / 2>(job.item_bytes, [&]<int kBytes>() {
+      return launch(gather_staged<kBytes, Offset>, grid, job.stream, staged,
+                    std::countr_zero(unsigned(lanes)), tune("PF", 1) && !shares_indices);
+    });
+  });
+}
+
+}  // namespace gpuops

@@ -1,0 +1,47 @@
+#include "kernels/mod.h"
+
+#include "core/floats.cuh"
+#include "core/remainder.h"
+#include "kernels/elementwise.cuh"
+
+namespace gpuops {
+namespace {
+
+template <class T, bool kFloor>
+struct ByEach {
+  __device__ auto operator()(T a, T b) const {
+    return Modulus<Widened<T>, kFloor, /*kReused=*/false>(b)(a);
+  }
+};
+
+template <class T, bool kFloor>
+struct ByScalar {
+  using Signature = T(T);
+  using Reused = Modulus<Widened<T>, kFloor, /*kReused=*/true>;
+
+  const T* divisor;
+
+  __device__ Lanewise<Reused, T, T> prepare() const { return {Reused(*divisor)}; }
+};
+
+template <class T, bool kFloor>
+cudaError_t typed_mod(const Array& a, const Array& b, const Array& out, cudaStream_t stream) {
+  if (b.shape.count() == 1) {
+    return elementwise(ByScalar<T, kFloor>{reinterpret_cast<const T*>(b.data)}, out, stream, a);
+  }
+  return elementwise(Lanewise<ByEach<T, kFloor>, T, T, T>{}, out, stream, a, b);
+}
+
+}  // namespace
+
+cudaError_t mod(const Array& a, const Array& b, const Array& out, bool truncates, cudaStream_t stream) {
+  const auto run = [&]<class T>(T) {
+    if constexpr (!std::is_unsigned_v<T>) {
+      if (!truncates) return typed_mod<T, true>(a, b, out, stream);
+    }
+    return typed_mod<T, false>(a, b, out, stream);
+  };
+  return out.dtype.is_integer() ? dispatch_integer(out.dtype, run) : dispatch_float(out.dtype, run);
+}
+
+}  // namespace gpuops

@@ -1,0 +1,1 @@
+"""What every operation shares. No other package imports jax.extend or jax.interpreters."""

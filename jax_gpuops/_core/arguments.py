@@ -1,0 +1,148 @@
+"""Checks and converts what users pass, before JAX can narrow it."""
+
+import operator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jax_gpuops._core.signature import Shape
+
+# JAX arrays, NumPy arrays, Python scalars and nested lists.
+ArrayLike = Any
+
+
+def is_traced(value: Any) -> bool:
+    return isinstance(value, jax.core.Tracer)
+
+
+def is_integer(dtype: Any) -> bool:
+    return jnp.issubdtype(dtype, jnp.integer)
+
+
+def index_dtype() -> np.dtype:
+    """int64 with x64 on, else int32."""
+    return jax.dtypes.canonicalize_dtype(np.int64)
+
+
+def check_implementation(function: str, implementation: Any) -> None:
+    if implementation is not None and implementation not in ("cuda", "xla"):
+        raise ValueError(
+            f"{function}: implementation must be None, 'cuda' or 'xla'; got {implementation!r}"
+        )
+
+
+def as_host_or_device(function: str, name: str, value: ArrayLike) -> np.ndarray | jax.Array:
+    """A JAX array as it is, and host data as a NumPy array at its full width."""
+    if isinstance(value, jax.Array):
+        if jax.dtypes.issubdtype(value.dtype, jax.dtypes.extended):
+            raise TypeError(f"{function}: {name} must be numeric or bool; got dtype {value.dtype}")
+        return value
+    if hasattr(value, "__jax_array__"):
+        return jnp.asarray(value)
+    try:
+        array = np.asarray(value)
+    except jax.errors.TracerArrayConversionError:
+        return jnp.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{function}: {name} must be a rectangular array: {error}") from None
+    if array.dtype == object and any(map(jax.export.is_symbolic_dim, array.flat)):
+        return jnp.asarray(value)
+    if array.dtype == object and all(isinstance(item, int) for item in array.flat):
+        return array
+    if not (jnp.issubdtype(array.dtype, jnp.number) or array.dtype == bool) or array.dtype.kind == "m":
+        raise TypeError(f"{function}: {name} must be a numeric or bool array; got {value!r}")
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+
+
+def first_outside(values: np.ndarray, low: int, high: int) -> int | None:
+    """The first of these integers that is not in [low, high]."""
+    if values.size == 0 or low <= int(values.min()) <= int(values.max()) <= high:
+        return None
+    return int(values[(values < low) | (values > high)].flat[0])
+
+
+def check_fits(function: str, name: str, values: np.ndarray, dtype: Any) -> None:
+    limits = jnp.iinfo(dtype)
+    outside = first_outside(values, limits.min, limits.max)
+    if outside is not None:
+        narrowed = limits.bits == 32 and not jax.config.jax_enable_x64
+        raise ValueError(
+            f"{function}: {name} holds {outside}, outside the range [{limits.min}, {limits.max}] "
+            f"of {np.dtype(dtype)}; use a wider dtype" + (" and jax_enable_x64" if narrowed else "")
+        )
+
+
+def as_array(function: str, name: str, value: ArrayLike) -> Any:
+    """Something that `jit` takes without changing an integer's value. Python scalars stay weak."""
+    array = as_host_or_device(function, name, value)
+    if isinstance(array, jax.Array):
+        return array
+    is_python_scalar = type(value) in (bool, int, float, complex)
+    if array.dtype == object or (is_python_scalar and array.dtype.kind == "u"):
+        check_fits(function, name, array, index_dtype())
+        return array.astype(index_dtype())
+    if array.dtype.kind in "iu" and (dtype := jax.dtypes.canonicalize_dtype(array.dtype)) != array.dtype:
+        check_fits(function, name, array, dtype)
+    return value if is_python_scalar else array
+
+
+def as_integers(function: str, name: str, value: ArrayLike) -> np.ndarray | jax.Array:
+    """Integers of a whole-byte dtype. Host values keep their full width."""
+    array = as_host_or_device(function, name, value)
+    if isinstance(value, list | tuple) and array.size == 0:
+        return array.astype(np.int32)
+    if array.dtype.kind in "iuO":
+        return array
+    if not is_integer(array.dtype):
+        raise TypeError(f"{function}: {name} must have an integer dtype; got {array.dtype}")
+    return array.astype(np.int8)
+
+
+def as_int(function: str, name: str, value: Any) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{function}: {name} must be a static integer; got {value!r}") from None
+
+
+def as_size(function: str, name: str, value: Any) -> Any:
+    if jax.export.is_symbolic_dim(value):
+        return value
+    size = as_int(function, name, value)
+    if size < 0:
+        raise ValueError(f"{function}: {name} must be at least 0; got {size}")
+    return size
+
+
+def as_axis(function: str, axis: Any, rank: int) -> int:
+    """The axis, counted from the first."""
+    index = as_int(function, "axis", axis)
+    if not -rank <= index < rank:
+        raise ValueError(
+            f"{function}: axis must be in [{-rank}, {rank}) for an array of rank {rank}; got {index}"
+        )
+    return index % rank
+
+
+def check_indexable(function: str, name: str, size: Any) -> None:
+    limit = 2**63 - 1 if jax.config.jax_enable_x64 else 2**31 - 1
+    if isinstance(size, int) and size > limit:
+        raise ValueError(
+            f"{function}: {name} is {size}, but {index_dtype()} counts only to {limit}; "
+            "set jax_enable_x64 for int64"
+        )
+
+
+def broadcast_shape(function: str, **shapes: Shape) -> Shape:
+    try:
+        return lax.broadcast_shapes(*shapes.values())
+    except (TypeError, ValueError):
+        listed = " and ".join(f"{name} {shape}" for name, shape in shapes.items())
+        raise ValueError(f"{function}: the shapes of {listed} must broadcast together") from None
+
+
+def with_rank(x: jax.Array, rank: int) -> jax.Array:
+    return lax.expand_dims(x, range(rank - x.ndim))

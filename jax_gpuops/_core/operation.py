@@ -1,0 +1,159 @@
+"""Makes a JAX primitive from an operation's rules."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Literal
+
+import jax
+from jax import lax
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir, xla
+
+from jax_gpuops._core import native, sharding
+from jax_gpuops._core.signature import MAX_KERNEL_RANK, Aval, Signature, merged_rank
+
+Implementation = Literal["cuda", "xla"] | None
+Rule = Callable[..., Any]
+
+is_undefined_primal = ad.is_undefined_primal
+
+
+class Operation:
+    """A primitive with a kernel and an XLA lowering. Calling it binds it.
+
+    Each rule gets the call's keyword parameters after the arguments listed. Those that stage out
+    further operations (`batching_rule`, `jvp_rules`, `transpose_rule`) also get `implementation`.
+
+    Args:
+      signature: `(*operands) -> Signature`.
+      xla_lowering: `(*operands) -> result`, in JAX.
+      cuda_lowering: `(signature, *operands) -> result`, in JAX around `custom_call`.
+      batching_rule: `(operands, mapped_axes) -> (result, mapped_axis)`; some operand is mapped.
+      jvp_rules: for each operand, None or `(tangent, result, *operands) -> tangent`.
+      transpose_rule: `(cotangent, *operands) -> cotangents`, for a linear operation.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        signature: Callable[..., Signature],
+        xla_lowering: Rule,
+        cuda_lowering: Rule,
+        batching_rule: Rule,
+        jvp_rules: Sequence[Rule | None],
+        transpose_rule: Rule | None = None,
+    ) -> None:
+        self._name = name
+        self._signature = signature
+        self._xla_lowering = xla_lowering
+        self._cuda_lowering = cuda_lowering
+
+        self._primitive = primitive = Primitive(f"gpuops_{name}")
+        primitive.def_impl(partial(xla.apply_primitive, primitive))
+        primitive.def_abstract_eval(self._abstract_eval)
+        mlir.register_lowering(primitive, partial(self._lower, self._for_other_platforms))
+        mlir.register_lowering(primitive, partial(self._lower, self._for_cuda), platform="cuda")
+        batching.fancy_primitive_batchers[primitive] = partial(self._batch, batching_rule)
+        ad.defjvp2(primitive, *jvp_rules)
+        if transpose_rule is not None:
+            ad.primitive_transposes[primitive] = partial(_transpose, transpose_rule)
+
+    def __call__(
+        self, *operands: jax.Array, implementation: Implementation, **params: Any
+    ) -> jax.Array:
+        signature = self._signature(*map(jax.typeof, operands), **params)
+        aligned = sharding.shard_alike(sharding.vary_alike(operands), signature)
+        return self._primitive.bind(*aligned, implementation=implementation, **params)
+
+    def _abstract_eval(self, *avals: Aval, implementation: Implementation, **params: Any) -> Aval:
+        return sharding.result_aval(avals, self._signature(*avals, **params))
+
+    def _batch(self, rule: Rule, _: Any, operands: Any, axes: Any, **params: Any) -> Any:
+        if all(axis is None for axis in axes):
+            return self._primitive.bind(*operands, **params), None
+        return rule(operands, axes, **params)
+
+    def _lower(
+        self,
+        choose: Callable[..., Rule],
+        ctx: mlir.LoweringRuleContext,
+        *operands: Any,
+        implementation: Implementation,
+        **params: Any,
+    ) -> Any:
+        signature = self._signature(*ctx.avals_in, **params)
+        lowering = partial(choose(implementation, ctx.avals_in, signature), **params)
+        if 0 in signature.shape:
+            lowering = partial(self._empty, **params)
+        function = sharding.per_shard(lowering, ctx.avals_in, signature)
+        return mlir.lower_fun(function, multiple_results=False)(ctx, *operands)
+
+    def _for_other_platforms(self, implementation: Implementation, *_: Any) -> Rule:
+        if implementation == "cuda":
+            raise ValueError(
+                f"{self._name}: implementation='cuda' needs the computation placed on an NVIDIA "
+                "GPU; implementation=None or 'xla' runs anywhere"
+            )
+        return self._xla_lowering
+
+    def _for_cuda(
+        self, implementation: Implementation, avals: Sequence[Aval], signature: Signature
+    ) -> Rule:
+        gap = _gap_in_kernels(avals, signature)
+        if implementation == "xla" or (gap and implementation is None):
+            return self._xla_lowering
+        if gap:
+            raise ValueError(
+                f"{self._name}: implementation='cuda' has no kernel for {gap}; "
+                "implementation=None or 'xla' handles it"
+            )
+        if native.problem:
+            raise RuntimeError(f"{self._name}: {native.problem}, or pass implementation='xla'")
+        return self._run_kernel
+
+    def _run_kernel(self, *operands: jax.Array, **params: Any) -> jax.Array:
+        return self._cuda_lowering(self._signature(*map(jax.typeof, operands), **params), *operands, **params)
+
+    def _empty(self, *operands: jax.Array, **params: Any) -> jax.Array:
+        signature = self._signature(*map(jax.typeof, operands), **params)
+        return lax.full(signature.shape, 0, signature.dtype)
+
+
+def _gap_in_kernels(avals: Sequence[Aval], signature: Signature) -> str | None:
+    for aval in avals:
+        if aval.dtype != bool and jax.dtypes.itemsize_bits(aval.dtype) < 8:
+            return f"the sub-byte dtype {aval.dtype}"
+    rank = merged_rank(signature.shape, signature.runs_along(avals))
+    return f"{rank} axes after merging (at most {MAX_KERNEL_RANK})" if rank > MAX_KERNEL_RANK else None
+
+
+def _transpose(rule: Rule, cotangent: Any, *operands: Any, **params: Any) -> Any:
+    if type(cotangent) is ad.Zero:
+        return [None] * len(operands)
+    return rule(cotangent, *operands, **params)
+
+
+def zeros_like_primal(operand: Any) -> jax.Array:
+    """Zeros of the type of an undefined primal's cotangent."""
+    return ad.zeros_like_aval(operand.aval)
+
+
+def align_mapped_axes(
+    operands: Sequence[jax.Array], axes: Sequence[int | None], *, keep_last: int = 0
+) -> tuple[list[jax.Array], int]:
+    """Gives all operands the mapped axis in one place, with size 1 where they lack it.
+
+    The place is where the largest operand has it, so that this one is not transposed, unless that
+    is among the last `keep_last` axes.
+    """
+    mapped = [(x, axis) for x, axis in zip(operands, axes, strict=True) if axis is not None]
+    largest, place = mapped[0]
+    if not any(jax.export.is_symbolic_dim(x.size) for x, _ in mapped):
+        largest, place = max(mapped, key=lambda pair: pair[0].size)
+    if place >= largest.ndim - keep_last:
+        place = 0
+    return [
+        lax.expand_dims(x, [place]) if axis is None else jax.numpy.moveaxis(x, axis, place)
+        for x, axis in zip(operands, axes, strict=True)
+    ], place

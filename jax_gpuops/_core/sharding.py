@@ -1,0 +1,84 @@
+"""Shardings that are part of a type: explicit mesh axes, and varying axes under shard_map."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+from jax import lax
+from jax.sharding import NamedSharding, PartitionSpec
+
+from jax_gpuops._core.signature import Aval, Signature
+
+
+def vary_alike(operands: Sequence[jax.Array]) -> list[jax.Array]:
+    """Under shard_map, makes each operand vary wherever one does; the transpose is the psum."""
+    varying = [jax.typeof(x).manual_axis_type.varying for x in operands]
+    union = frozenset().union(*varying)
+    return [
+        x if axes == union else lax.pcast(x, tuple(sorted(union - axes, key=str)), to="varying")
+        for x, axes in zip(operands, varying, strict=True)
+    ]
+
+
+def _mesh(avals: Sequence[Aval]) -> Any:
+    meshes = [aval.sharding.mesh for aval in avals]
+    return next((mesh for mesh in meshes if not mesh.empty), meshes[0])
+
+
+def _specs(avals: Sequence[Aval], signature: Signature) -> tuple[list[PartitionSpec], PartitionSpec]:
+    """The result takes each axis's sharding from the first operand that has one to give."""
+    runs_along = signature.runs_along(avals)
+    result: list[Any] = [None] * len(signature.shape)
+    taken: set[str] = set()
+    for aval, along in zip(avals, runs_along, strict=True):
+        for axis, entry in enumerate(aval.sharding.spec):
+            names = set(jax.tree.leaves(entry))
+            if along[axis] and result[axis] is None and not names & taken:
+                result[axis] = entry
+                taken |= names
+    operands = [
+        PartitionSpec(*(entry if runs else None for entry, runs in zip(result, along, strict=True)))
+        for along in runs_along
+    ]
+    return operands, PartitionSpec(*result)
+
+
+def shard_alike(operands: Sequence[jax.Array], signature: Signature) -> list[jax.Array]:
+    """On explicit mesh axes, reshards the operands so that each shard can work alone."""
+    avals = [jax.typeof(x) for x in operands]
+    mesh = _mesh(avals)
+    if not mesh.explicit_axes:
+        return list(operands)
+    wanted = [NamedSharding(mesh, spec) for spec in _specs(avals, signature)[0]]
+    return [
+        x if aval.sharding == sharding else jax.sharding.reshard(x, sharding)
+        for x, aval, sharding in zip(operands, avals, wanted, strict=True)
+    ]
+
+
+def result_aval(avals: Sequence[Aval], signature: Signature) -> Aval:
+    # Derived from an operand's, which keeps the varying axes.
+    return avals[0].update(
+        shape=signature.shape,
+        dtype=signature.dtype,
+        weak_type=signature.weak_type,
+        sharding=NamedSharding(_mesh(avals), _specs(avals, signature)[1]),
+    )
+
+
+def per_shard(
+    function: Callable[..., jax.Array], avals: Sequence[Aval], signature: Signature
+) -> Callable[..., jax.Array]:
+    """On explicit mesh axes, runs `function` on each shard, so that it need not know of them."""
+    mesh = _mesh(avals)
+    if not mesh.explicit_axes:
+        return function
+    operand_specs, result_spec = _specs(avals, signature)
+    return jax.shard_map(
+        function,
+        mesh=mesh,
+        in_specs=tuple(operand_specs),
+        out_specs=result_spec,
+        axis_names=frozenset(mesh.explicit_axes),
+        check_vma=False,
+    )

@@ -1,0 +1,1 @@
+"""A module per family of operations: public functions, then their primitives' rules."""

@@ -1,0 +1,144 @@
+"""diag_gather and its transpose, diag_scatter. Both shift row i by offset - i, in opposite ways."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jax_gpuops._core import arguments
+from jax_gpuops._core.arguments import ArrayLike
+from jax_gpuops._core.custom_call import custom_call
+from jax_gpuops._core.operation import Implementation, Operation, align_mapped_axes
+from jax_gpuops._core.signature import Aval, Signature
+from jax_gpuops._ops import modes, xla_indexing
+
+
+def diag_gather(
+    x: ArrayLike, offset: ArrayLike, out_len: int, *, implementation: Implementation = None
+) -> jax.Array:
+    """`out[..., i, k] = x[..., i, offset + k - i]`, or 0 where `x` has no such column.
+
+    With `x` of shape `(..., T, 2T - 1)`, `offset = T - 1` and `out_len = T`, this is the relative
+    shift of Transformer-XL and Conformer.
+
+    Args:
+      x: an array of shape `(..., T, R)` and any dtype.
+      offset: any integer scalar. It may be traced or mapped.
+      out_len: the static length of the result's last axis.
+      implementation: `"cuda"`, `"xla"`, or `None` for the kernel on an NVIDIA GPU and XLA elsewhere.
+
+    Example:
+      >>> diag_gather([[1, 2, 3], [4, 5, 6]], 1, 2).tolist()
+      [[2, 3], [4, 5]]
+    """
+    return _checked_shear("diag_gather", "x", x, offset, "out_len", out_len, implementation)
+
+
+def diag_scatter(
+    y: ArrayLike, offset: ArrayLike, width: int, *, implementation: Implementation = None
+) -> jax.Array:
+    """`out[..., i, offset + k - i] = y[..., i, k]`, and 0 elsewhere: `diag_gather`'s transpose.
+
+    Args:
+      y: an array of shape `(..., T, L)` and any dtype.
+      offset: any integer scalar. It may be traced or mapped.
+      width: the static length of the result's last axis.
+      implementation: `"cuda"`, `"xla"`, or `None` for the kernel on an NVIDIA GPU and XLA elsewhere.
+
+    Example:
+      >>> diag_scatter([[2, 3], [4, 5]], 1, 3).tolist()
+      [[0, 2, 3], [4, 5, 0]]
+    """
+    return _checked_shear("diag_scatter", "y", y, offset, "width", width, implementation)
+
+
+def _checked_shear(
+    function: str, x_name: str, x: Any, offset: Any, width_name: str, width: Any, implementation: Any
+) -> jax.Array:
+    arguments.check_implementation(function, implementation)
+    x = arguments.as_array(function, x_name, x)
+    if np.ndim(x) < 2:
+        raise ValueError(f"{function}: {x_name} must have at least 2 axes; got shape {np.shape(x)}")
+    width = arguments.as_size(function, width_name, width)
+    arguments.check_indexable(
+        function, f"the sum of {width_name} and the last two sizes", width + sum(x.shape[-2:])
+    )
+    offset = arguments.as_integers(function, "offset", offset)
+    if offset.ndim != 0:
+        raise ValueError(f"{function}: offset must be a scalar; got shape {offset.shape}")
+    if isinstance(offset, np.ndarray):
+        return _shear_by_constant(function, x, modes.narrow(offset).item(), width, implementation)
+    return _shear_by_array(function, x, offset, width, implementation)
+
+
+def _shear(function: str, x: jax.Array, offset: Any, width: int, implementation: Any) -> jax.Array:
+    if isinstance(offset, int):
+        offset = np.asarray(offset, np.int32 if abs(offset) < 2**31 else None)
+    offset = arguments.with_rank(jnp.asarray(offset), x.ndim)
+    return _SHEARS[function](x, offset, width=width, implementation=implementation)
+
+
+# A host offset is compiled in, which spares an eager call the transfer.
+_shear_by_constant = jax.jit(_shear, static_argnums=(0, 2, 3, 4))
+_shear_by_array = jax.jit(_shear, static_argnums=(0, 3, 4))
+
+
+def _shear_signature(x: Aval, offset: Aval, *, width: int) -> Signature:
+    shape = (*lax.broadcast_shapes(x.shape[:-1], offset.shape[:-1]), width)
+    return Signature(shape, x.dtype, x.weak_type, whole_axes=[[-2, -1]])
+
+
+def _shear_xla(function: str, x: jax.Array, offset: jax.Array, *, width: int) -> jax.Array:
+    rows, in_width = x.shape[-2:]
+    gathers = function == "diag_gather"
+    dtype = arguments.index_dtype()
+    if offset.dtype == f"u{dtype.itemsize}":
+        offset = jnp.minimum(offset, np.asarray(np.iinfo(dtype).max, offset.dtype))
+    # Beyond these bounds every row is zeros, and within them nothing below overflows.
+    narrow, wide = (width, in_width) if gathers else (in_width, width)
+    shift = jnp.clip(offset.astype(dtype), -narrow, rows + wide) - lax.iota(dtype, rows)[:, None]
+    columns = lax.iota(dtype, width) + (shift if gathers else -shift)
+    return xla_indexing.take(x, jnp.where(columns < 0, in_width, columns), x.ndim - 1, fill=0)
+
+
+def _shear_cuda(function: str, signature: Signature, *operands: jax.Array, width: int) -> jax.Array:
+    return custom_call(f"{function}_v1", signature, *operands)
+
+
+def _shear_batching_rule(function: str, operands: Any, axes: Any, **params: Any) -> Any:
+    aligned, place = align_mapped_axes(operands, axes, keep_last=2)
+    return _SHEARS[function](*aligned, **params), place
+
+
+def _shear_jvp_rule(function: str, tangent: Any, _: Any, x: Any, offset: Any, **params: Any) -> Any:
+    return _SHEARS[function](tangent, offset, **params)
+
+
+def _shear_transpose_rule(
+    transposed: str, cotangent: Any, x: Any, offset: Any, *, width: int, implementation: Any
+) -> Any:
+    shape = x.aval.shape
+    sheared = _SHEARS[transposed](cotangent, offset, width=shape[-1], implementation=implementation)
+    broadcast = tuple(a for a, size in enumerate(shape) if size != sheared.shape[a])
+    return (sheared.sum(broadcast, keepdims=True) if broadcast else sheared), None
+
+
+def _define_shear(function: str, transposed: str) -> Operation:
+    return Operation(
+        function,
+        signature=_shear_signature,
+        xla_lowering=partial(_shear_xla, function),
+        cuda_lowering=partial(_shear_cuda, function),
+        batching_rule=partial(_shear_batching_rule, function),
+        jvp_rules=[partial(_shear_jvp_rule, function), None],
+        transpose_rule=partial(_shear_transpose_rule, transposed),
+    )
+
+
+_SHEARS = {
+    "diag_gather": _define_shear("diag_gather", transposed="diag_scatter"),
+    "diag_scatter": _define_shear("diag_scatter", transposed="diag_gather"),
+}

@@ -1,0 +1,157 @@
+"""mod, in NumPy's two senses."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jax_gpuops._core import arguments
+from jax_gpuops._core.arguments import ArrayLike, is_integer
+from jax_gpuops._core.custom_call import custom_call
+from jax_gpuops._core.operation import Implementation, Operation
+from jax_gpuops._core.signature import Signature
+from jax_gpuops._ops import elementwise
+from jax_gpuops._ops.xla_indexing import accumulator_dtype
+
+
+def mod(
+    a: ArrayLike, b: ArrayLike, *, fmod: bool = False, implementation: Implementation = None
+) -> jax.Array:
+    """`a - floor(a / b) * b`, exactly: `np.mod`, ONNX Mod.
+
+    An integer by 0 gives 0. Floats are differentiable in both arguments.
+
+    Args:
+      a: the dividend, of an integer or floating-point dtype.
+      b: the divisor, which broadcasts with `a`. A pair whose common dtype cannot hold both
+        integers, such as uint8 and 300, is refused.
+      fmod: truncate the quotient, as `np.fmod` does, so that the result has the sign of `a`
+        instead of that of `b`.
+      implementation: `"cuda"`, `"xla"`, or `None` for the kernel on an NVIDIA GPU and XLA elsewhere.
+
+    Example:
+      >>> mod([7, -7], 3).tolist(), mod([7, -7], 3, fmod=True).tolist()
+      ([1, 2], [1, -1])
+    """
+    arguments.check_implementation("mod", implementation)
+    if not isinstance(fmod, int | np.bool_ | np.integer) or fmod not in (0, 1):
+        raise TypeError(f"mod: fmod must be True or False; got {fmod!r}")
+    a = a if type(a) is int else arguments.as_array("mod", "a", a)
+    b = b if type(b) is int else arguments.as_array("mod", "b", b)
+    a, b = _adopt_dtype("a", a, b), _adopt_dtype("b", b, a)
+    return _mod(a, b, bool(fmod), implementation)
+
+
+def _adopt_dtype(name: str, x: Any, other: Any) -> Any:
+    """Checks a weak integer of known value against the dtype that it will take from `other`."""
+    is_python_int = type(x) is int
+    if not is_python_int and (arguments.is_traced(x) or not getattr(x, "weak_type", False)):
+        return x
+    dtype = jnp.result_type(0, 0 if type(other) is int else other)
+    if is_python_int and not is_integer(dtype):
+        return float(x)
+    if not is_integer(dtype) or not (is_python_int or is_integer(x.dtype)):
+        return x
+    if is_python_int or x.dtype != dtype:
+        arguments.check_fits("mod", name, np.asarray(x), dtype)
+    return x if dtype == arguments.index_dtype() else np.asarray(x).astype(dtype)
+
+
+@partial(jax.jit, static_argnums=(2, 3))
+def _mod(a: jax.Array, b: jax.Array, fmod: bool, implementation: Any) -> jax.Array:
+    a, b = elementwise.with_equal_ranks("mod", a=a, b=b)
+    dtype, weak_type = jax.dtypes.result_type(a, b, return_weak_type_flag=True)
+    if dtype == bool:
+        dtype = np.dtype(np.int32)
+    if jnp.issubdtype(dtype, jnp.complexfloating):
+        raise TypeError(f"mod: a and b must be real; got {a.dtype} and {b.dtype}")
+
+    def in_common_dtype(a: jax.Array, b: jax.Array) -> jax.Array:
+        promoted = [elementwise.promote(x, dtype, weak_type) for x in (a, b)]
+        return mod_p(*promoted, fmod=fmod, implementation=implementation)
+
+    both_integers = is_integer(a.dtype) and is_integer(b.dtype)
+    narrowed = [x for x in (a, b) if both_integers and not np.can_cast(x.dtype, dtype)]
+    if (both_integers and not is_integer(dtype)) or not all(x.weak_type for x in narrowed):
+        raise TypeError(
+            f"mod: a is {a.dtype} and b is {b.dtype}, which promote to {dtype}, and that cannot "
+            "hold both; cast them to one integer dtype"
+            + ("" if jax.config.jax_enable_x64 else ", or set jax_enable_x64")
+        )
+    if not narrowed:
+        return in_common_dtype(a, b)
+    # A Python int that became a tracer: only at run time does it show whether it fits.
+    (weak,) = narrowed
+    cast = weak.astype(dtype)
+    fits = jnp.all((cast.astype(weak.dtype) == weak) & ((cast < 0) == (weak < 0)))
+    return lax.cond(fits, in_common_dtype, partial(_mod_mixed_integers, dtype, fmod), a, b)
+
+
+def _mod_mixed_integers(dtype: np.dtype, fmod: bool, a: jax.Array, b: jax.Array) -> jax.Array:
+    """For integers that may have no common dtype: their magnitudes have one."""
+    unsigned = np.dtype(f"u{max(a.dtype.itemsize, b.dtype.itemsize)}")
+    dividend, divisor = (jnp.where(x < 0, -x.astype(unsigned), x.astype(unsigned)) for x in (a, b))
+    remainder = dividend % jnp.maximum(divisor, 1)
+    if not fmod:
+        flips = ((a < 0) != (b < 0)) & (remainder != 0)
+        remainder = jnp.where(flips, divisor - remainder, remainder)
+    return jnp.where((a if fmod else b) < 0, -remainder, remainder).astype(dtype)
+
+
+def _mod_xla(a: jax.Array, b: jax.Array, *, fmod: bool) -> jax.Array:
+    dtype = a.dtype
+    if is_integer(dtype):
+        is_trivial = (b == 0) | (b == -1) if jnp.issubdtype(dtype, jnp.signedinteger) else b == 0
+        b = jnp.where(is_trivial, 1, b)
+    wide = accumulator_dtype(dtype)
+    a, b = jnp.broadcast_arrays(a.astype(wide), b.astype(wide))
+    remainder = lax.rem(a, b)
+    if not fmod:
+        flips = ((remainder < 0) != (b < 0)) & (remainder != 0)
+        remainder = jnp.where(flips, remainder + b, remainder)
+    if not is_integer(dtype):
+        remainder = jnp.copysign(remainder, a if fmod else b)
+    return remainder.astype(dtype)
+
+
+def _mod_cuda(signature: Signature, a: jax.Array, b: jax.Array, *, fmod: bool) -> jax.Array:
+    if is_integer(a.dtype) or a.dtype.itemsize > 1:
+        return custom_call("mod_v1", signature, a, b, fmod=fmod)
+    # There is no float8 kernel.
+    wide = Signature(signature.shape, np.dtype(np.float32))
+    return _mod_cuda(wide, a.astype(wide.dtype), b.astype(wide.dtype), fmod=fmod).astype(a.dtype)
+
+
+def _mod_batching_rule(operands: Any, axes: Any, **params: Any) -> Any:
+    return elementwise.batch(mod_p, operands, axes, **params)
+
+
+def _mod_dividend_jvp_rule(tangent: jax.Array, result: jax.Array, *_: Any, **__: Any) -> jax.Array:
+    if tangent.shape == result.shape:
+        return tangent
+    # Widened, because the transpose of the broadcast is a sum.
+    wide = accumulator_dtype(result.dtype)
+    return (tangent.astype(wide) * jnp.ones_like(result, wide)).astype(result.dtype)
+
+
+def _mod_divisor_jvp_rule(
+    tangent: jax.Array, result: jax.Array, a: jax.Array, b: jax.Array, **_: Any
+) -> jax.Array:
+    wide = accumulator_dtype(result.dtype)
+    a, b, remainder = (lax.stop_gradient(x).astype(wide) for x in (a, b, result))
+    # Recovered from the result, since floor(a / b) is off by one where a / b rounds to a whole.
+    quotient = jnp.round(a / b - jnp.where(remainder == b, 1, remainder / b))
+    return (-quotient * tangent.astype(wide)).astype(result.dtype)
+
+
+mod_p = Operation(
+    "mod",
+    signature=elementwise.broadcast_signature,
+    xla_lowering=_mod_xla,
+    cuda_lowering=_mod_cuda,
+    batching_rule=_mod_batching_rule,
+    jvp_rules=[_mod_dividend_jvp_rule, _mod_divisor_jvp_rule],
+)

@@ -1,0 +1,92 @@
+"""What becomes of an index outside its axis."""
+
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jax_gpuops._core import arguments, range_check
+from jax_gpuops._core.arguments import ArrayLike
+
+Mode = Literal["fill", "clip", "wrap", "raise", "check"] | None
+
+# The modes that primitives know, in the order of the kernels' enum.
+KERNEL_MODES = ("fill", "clip", "wrap")
+_MODES = (None, *KERNEL_MODES, "raise", "check")
+
+
+def apply_mode(
+    function: str, indices: ArrayLike, size: Any, mode: Mode, *, has_fill_value: bool = False
+) -> tuple[Any, str]:
+    """Makes the checks that `mode` asks for. Returns the indices and a mode in KERNEL_MODES."""
+    if not (mode is None or isinstance(mode, str)) or mode not in _MODES:
+        raise ValueError(f"{function}: mode must be one of {_MODES}; got {mode!r}")
+    arguments.check_indexable(function, "the size of the indexed axis", size)
+    indices = arguments.as_integers(function, "indices", indices)
+    is_traced, is_symbolic = arguments.is_traced(indices), jax.export.is_symbolic_dim(size)
+    if is_symbolic and mode in ("raise", "check"):
+        raise ValueError(f"{function}: mode={mode!r} needs an axis of known size; got {size}")
+    if size == 0 and mode in ("clip", "wrap") and indices.size != 0:
+        raise IndexError(f"{function}: every index is out of range for an axis of size 0")
+    if mode is None and not (is_traced or is_symbolic or has_fill_value):
+        mode = "raise"
+    if mode == "raise":
+        check = range_check.check_when_run if is_traced else range_check.check_concrete
+        indices = check(indices, function=function, size=size)
+    if mode == "check":
+        range_check.check_with_checkify(indices, function=function, size=size)
+    if isinstance(indices, np.ndarray):
+        indices = narrow(indices, wrap=size if mode == "wrap" and not is_symbolic else 0)
+    return indices, mode if mode in KERNEL_MODES and size != 0 else "fill"
+
+
+def narrow(indices: np.ndarray, *, wrap: int = 0) -> np.ndarray:
+    """Host indices in a dtype that JAX keeps. One that it cannot hold stays out of range."""
+    if indices.dtype != object and jax.dtypes.canonicalize_dtype(indices.dtype) == indices.dtype:
+        return indices
+    limits = np.iinfo(arguments.index_dtype())
+    if arguments.first_outside(indices, limits.min, limits.max) is not None:
+        indices = indices % wrap if wrap else np.clip(indices, limits.min, limits.max)
+    return np.asarray(indices, limits.dtype)
+
+
+def fill_bytes(function: str, fill_value: Any, dtype: np.dtype) -> bytes:
+    """The fill value as bytes, which can be hashed and, unlike NaN, equal themselves."""
+    if fill_value is None:
+        return np.asarray(_default_fill(dtype), dtype).tobytes()
+    value = arguments.as_host_or_device(function, "fill_value", fill_value)
+    if arguments.is_traced(value) or value.ndim != 0:
+        raise TypeError(f"{function}: fill_value must be a static scalar; got {fill_value!r}")
+    value = np.asarray(value)
+    loses_value = value.dtype.kind == "c" and dtype.kind != "c"
+    if arguments.is_integer(dtype) and not loses_value:
+        limits = jnp.iinfo(dtype)
+        loses_value = not limits.min <= value.item() <= limits.max or value.item() % 1 != 0
+    if loses_value:
+        raise ValueError(f"{function}: fill_value must be a value of {dtype}; got {fill_value!r}")
+    return value.astype(dtype).tobytes()
+
+
+def _default_fill(dtype: np.dtype) -> Any:
+    if jnp.issubdtype(dtype, jnp.inexact):
+        return np.nan
+    if dtype == bool:
+        return True
+    limits = jnp.iinfo(dtype)
+    return limits.min or limits.max
+
+
+def resolve(indices: jax.Array, size: Any, mode: str) -> jax.Array:
+    """Positions in [0, size), and `size` for an index that `mode` drops. For XLA lowerings."""
+    is_signed = jnp.issubdtype(indices.dtype, jnp.signedinteger)
+    is_wide = indices.dtype.itemsize == 8 or not isinstance(size, int) or size >= 2**31
+    signed = arguments.index_dtype() if is_wide else np.dtype(np.int32)
+    indices = indices.astype(signed if is_signed else f"u{signed.itemsize}")
+    bound = jnp.asarray(size, indices.dtype)
+    if mode == "wrap":
+        return (indices % bound).astype(signed)
+    positions = jnp.where(indices < 0, indices + bound, indices)
+    if mode == "clip":
+        return jnp.clip(positions, 0, bound - 1).astype(signed)
+    return jnp.where(positions < 0, bound, jnp.minimum(positions, bound)).astype(signed)

@@ -1,0 +1,57 @@
+"""One ordinary call of each function, for the tests that hold for all of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+import jax_gpuops as ops
+import references
+from support import random_array, random_indices
+
+
+@dataclass(frozen=True)
+class Call:
+    target: str
+    function: Callable  # (*operands, implementation)
+    reference: Callable
+    # Those whose first axis has size 8 are batched along it, and the others are shared.
+    operands: tuple
+
+
+def _floats(*shape):
+    return random_array(shape, np.float32)
+
+
+CALLS = {
+    "diag_gather": Call(
+        "diag_gather_v1",
+        lambda x, **kw: ops.diag_gather(x, 4, 5, **kw),
+        lambda x: references.diag_gather(x, 4, 5),
+        (_floats(8, 2, 5, 9),),
+    ),
+    "diag_scatter": Call(
+        "diag_scatter_v1",
+        lambda y, **kw: ops.diag_scatter(y, 4, 9, **kw),
+        lambda y: references.diag_scatter(y, 4, 9),
+        (_floats(8, 5, 5),),
+    ),
+    "gather rows of a shared table": Call(
+        "gather_v1",
+        ops.gather,
+        references.gather,
+        (_floats(12, 6), random_indices((8, 3), -12, 12)),
+    ),
+    "gather elements of a shared table": Call(
+        "gather_v1", ops.gather, references.gather, (_floats(12), random_indices(8, 0, 12))
+    ),
+    "gather shared columns": Call(
+        "gather_v1",
+        lambda x, i, **kw: ops.gather(x, i, 1, **kw),
+        lambda x, i: references.gather(x, i, 1),
+        (_floats(8, 12), random_indices(5, 0, 12)),
+    ),
+    "mod by array": Call("mod_v1", ops.mod, np.mod, (_floats(8, 6) * 9, _floats(8, 6)[::-1])),
+    "mod by a shared row": Call("mod_v1", ops.mod, np.mod, (_floats(8, 6) * 9, _floats(6))),
+    "mod by a scalar": Call("mod_v1", ops.mod, np.mod, (_floats(8) * 9, _floats())),
+}

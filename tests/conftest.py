@@ -1,0 +1,59 @@
+import os
+
+# Parallel workers share one GPU; the sharding tests use four host devices.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
+
+import hypothesis
+import jax
+import pytest
+
+import support
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail if JAX finds no GPU")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a GPU")
+    config.addinivalue_line("markers", "huge: needs a GPU with 24 GiB to spare")
+    if config.getoption("--require-gpu") and not support.HAS_GPU:
+        raise pytest.UsageError(f"--require-gpu: JAX found only {jax.default_backend()} devices")
+
+
+def pytest_generate_tests(metafunc):
+    if "implementation" in metafunc.fixturenames:
+        metafunc.parametrize("implementation", support.IMPLEMENTATIONS)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("huge"):
+            item.add_marker(pytest.mark.gpu)
+        if item.get_closest_marker("gpu") and not support.HAS_GPU:
+            item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64():
+        yield
+
+
+@pytest.fixture
+def kernel(implementation):
+    """For promises that bind only the kernels."""
+    if implementation != "cuda":
+        pytest.skip("binds only the kernels")
+    return implementation

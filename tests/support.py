@@ -1,0 +1,85 @@
+"""Inputs, references and assertions that the test files share."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jax_gpuops._core import native
+
+HAS_GPU = jax.default_backend() == "gpu"
+IMPLEMENTATIONS = ["xla", "cuda"] if HAS_GPU else ["xla"]
+
+INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
+FLOATS = [np.dtype(t) for t in (np.float16, jnp.bfloat16, np.float32, np.float64)]
+COMPLEX = [np.dtype(np.complex64), np.dtype(np.complex128)]
+FLOAT8 = [np.dtype(jnp.float8_e4m3fn), np.dtype(jnp.float8_e5m2)]
+MOVABLE = [np.dtype(bool), *INTEGERS, *FLOAT8, *FLOATS, *COMPLEX]
+# Kernels that only move data see nothing of a dtype but its width.
+ONE_PER_WIDTH = [np.dtype(t) for t in ("u1", "u2", "u4", "u8", "c16")]
+
+needs_cuda_build = pytest.mark.skipif(not native.handlers, reason="built without CUDA")
+
+
+def random_array(shape, dtype, seed=0):
+    """Integers over their whole range; floats of ordinary size."""
+    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    if dtype == np.bool_:
+        return rng.integers(0, 2, shape).astype(bool)
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        return np.asarray(rng.integers(limits.min, limits.max, shape, dtype, endpoint=True))
+    values = rng.standard_normal(shape)
+    if dtype.kind == "c":
+        values = values + 1j * rng.standard_normal(shape)
+    return np.asarray(values).astype(dtype)
+
+
+def random_bits(shape, dtype, seed=0):
+    """Every bit pattern, signalling NaNs and subnormals included."""
+    return random_array((*shape, np.dtype(dtype).itemsize), np.uint8, seed).view(dtype)[..., 0]
+
+
+def random_indices(shape, low, high, dtype=np.int32, seed=1):
+    limits = np.iinfo(dtype)
+    low, high = max(low, limits.min), min(high, limits.max + 1)
+    return np.asarray(np.random.default_rng(seed).integers(low, high, shape, dtype))
+
+
+def assert_same_bits(actual, expected, *, any_nan=False):
+    assert isinstance(actual, jax.Array)
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    actual, expected = actual.ravel(), expected.ravel()
+    as_bytes = [x.view(np.uint8).reshape(x.size, x.itemsize) for x in (actual, expected)]
+    wrong = (as_bytes[0] != as_bytes[1]).any(axis=1)
+    if any_nan:
+        with np.errstate(invalid="ignore"):
+            wrong &= (actual == actual) | (expected == expected)
+    at = np.flatnonzero(wrong)[:5]
+    assert not wrong.any(), f"{wrong.sum()} differ; at {at}: {actual[at]} != {expected[at]}"
+
+
+def map_in_numpy(function, operands, in_axes):
+    """What vmap computes, as a loop."""
+    size = next(x.shape[a] for x, a in zip(operands, in_axes, strict=True) if a is not None)
+    examples = (
+        [x if a is None else x.take(i, a) for x, a in zip(operands, in_axes, strict=True)]
+        for i in range(size)
+    )
+    return np.stack([function(*example) for example in examples])
+
+
+def spec(shape, dtype=np.float32):
+    return jax.ShapeDtypeStruct(shape, dtype)
+
+
+def cuda_lowering(function, *operands):
+    return jax.jit(function).trace(*operands).lower(lowering_platforms=("cuda",)).as_text()
+
+
+def custom_calls(text):
+    """Our calls in a lowered module, as {target: the rest of its line}."""
+    return dict(re.findall(r"custom_call @jax_gpuops_(\w+)(.*)", text))

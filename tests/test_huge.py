@@ -1,0 +1,57 @@
+"""Offsets past 2^31 and 2^32. Inputs are made and results are checked on the device."""
+
+import jax
+import jax.numpy as jnp
+import pytest
+from jax import lax
+
+import jax_gpuops as ops
+
+pytestmark = [pytest.mark.huge, pytest.mark.xdist_group("huge"), pytest.mark.usefixtures("x64")]
+
+ROWS = 2**17 + 3
+
+
+def pattern(row, column):
+    return ((row * 7 + column * 3 + (row >> 8)) % 251).astype(jnp.uint8)
+
+
+def make(shape, value=pattern):
+    """A matrix of value(row, column)."""
+    return jax.jit(lambda: value(*(lax.broadcasted_iota("i8", shape, axis) for axis in (0, 1))))()
+
+
+def assert_is(actual, value):
+    assert jax.jit(lambda x: (x == make(x.shape, value)).all())(actual)
+
+
+def test_last_row_at_offset_2_to_the_31():
+    assert_is(ops.gather(make((65537, 32768)), [65536]), lambda r, c: pattern(r + 65536, c))
+
+
+@pytest.mark.parametrize("width", [32768, 32771])
+def test_gather_reverses_rows_and_columns(width):
+    data = make((ROWS, width))
+    assert_is(ops.gather(data, ~jnp.arange(ROWS)), lambda r, c: pattern(ROWS - 1 - r, c))
+    assert_is(ops.gather(data, ~jnp.arange(width), 1), lambda r, c: pattern(r, width - 1 - c))
+
+
+def test_gather_elements_of_an_axis_past_2_to_the_32():
+    flat = make((1, 2**32 + 9))
+    assert_is(ops.gather(flat, 2**32 + jnp.arange(9), 1), lambda r, c: pattern(r, c + 2**32))
+
+
+def test_diagonals():
+    def sheared(shift):
+        return lambda r, c: jnp.where((0 <= c + shift(r)) & (c + shift(r) < 32771), pattern(r, c + shift(r)), 0)
+
+    x = make((ROWS, 32771))
+    assert_is(ops.diag_gather(x, ROWS - 9, 32769), sheared(lambda r: ROWS - 9 - r))
+    assert_is(ops.diag_scatter(x, ROWS - 9, 32769), sheared(lambda r: r - ROWS + 9))
+
+
+def test_mod():
+    a = make((ROWS, 32771))
+    assert_is(ops.mod(a, 7), lambda r, c: pattern(r, c) % 7)
+    divisors = make((1, 32771), lambda r, c: pattern(r, c) + 1)
+    assert_is(ops.mod(a, divisors), lambda r, c: pattern(r, c) % (pattern(0, c) + 1))

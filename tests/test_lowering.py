@@ -1,0 +1,117 @@
+"""What is staged out for a GPU. Only the tests marked `gpu` need one."""
+
+import re
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jax_gpuops as ops
+from calls import CALLS
+from jax_gpuops._core import native
+from support import assert_same_bits, cuda_lowering, custom_calls, needs_cuda_build, spec
+
+pytestmark = needs_cuda_build
+every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+
+
+def types_of(custom_call):
+    return re.findall(r"tensor<(\S*?)>", custom_call.rsplit(" : ", 1)[1])
+
+
+@every_call
+def test_implementation_chooses_the_target(call):
+    for implementation, targets in [(None, [call.target]), ("cuda", [call.target]), ("xla", [])]:
+        text = cuda_lowering(partial(call.function, implementation=implementation), *call.operands)
+        assert list(custom_calls(text)) == targets
+    assert f"jax_gpuops_{call.target}" in native.handlers
+
+
+@every_call
+def test_cpu_placement(call):
+    operands = jax.device_put(call.operands, jax.devices("cpu")[0])
+    assert_same_bits(call.function(*operands), call.reference(*call.operands))
+    with pytest.raises(ValueError, match="implementation='cuda' needs the computation placed on"):
+        call.function(*operands, implementation="cuda")
+
+
+@every_call
+@pytest.mark.gpu
+def test_compiled_program_calls_the_kernel(call):
+    compiled = jax.jit(call.function).lower(*call.operands).compile()
+    assert f'custom_call_target="jax_gpuops_{call.target}"' in compiled.as_text()
+
+
+@every_call
+@pytest.mark.gpu
+def test_replay_in_a_cuda_graph_with_new_inputs(call):
+    options = {"xla_gpu_graph_min_graph_size": 1}
+    replayed = jax.jit(call.function, compiler_options=options)
+    first, *others = call.operands
+    for shift in range(4):
+        operands = np.roll(first, shift), *others
+        assert_same_bits(replayed(*operands), call.reference(*operands))
+
+
+def test_gather_shapes_and_attributes():
+    take = partial(ops.gather, mode="wrap", fill_value=0x0102)
+    line = custom_calls(cuda_lowering(take, spec((9, 4), "u2"), spec((2, 3), "i1")))["gather_v1"]
+    assert types_of(line) == ["9x4x1xui16", "1x1x2x3x1x1xi8", "1x1x2x3x4x1xui16"]
+    for attribute in ("axis = 1 :", "mode = 2 :", f"fill_high = {0x0102010201020102} :"):
+        assert attribute in line
+    assert 'num_batch_dims = "4"' in line
+
+
+def test_mod_expands_no_operand():
+    text = cuda_lowering(partial(ops.mod, fmod=True), spec((5, 1)), spec((3,)))
+    line = custom_calls(text)["mod_v1"]
+    assert [np.prod([int(n) for n in t.split("x")[:-1]]) for t in types_of(line)] == [5, 3, 15]
+    assert "fmod = true" in line
+
+
+def test_vmap_is_one_call_on_the_table_as_it_is():
+    text = cuda_lowering(jax.vmap(jax.vmap(ops.gather, (None, 0)), (None, 0)), spec((9, 4)), spec((2, 3, 5), "i4"))
+    assert text.count("custom_call @") == 1
+    assert types_of(custom_calls(text)["gather_v1"])[0] == "9x4x1xf32"
+    assert "while" not in text
+
+
+def test_vmap_over_an_inner_axis_moves_no_data():
+    text = cuda_lowering(jax.vmap(ops.gather, (1, None), 1), spec((9, 4, 2)), spec((3,), "i4"))
+    assert "transpose" not in text
+
+
+@pytest.mark.parametrize(("chosen", "targets"), [(None, ["diag_scatter_v1"]), ("xla", [])])
+def test_implementation_carries_over_to_the_gradient(chosen, targets):
+    gradient = jax.grad(lambda x: ops.diag_gather(x, 2, 3, implementation=chosen).sum())
+    assert list(custom_calls(cuda_lowering(gradient, spec((3, 5))))) == targets
+
+
+@pytest.mark.parametrize(
+    ("function", "operands", "gap"),
+    [
+        (ops.gather, (spec((4,), jnp.int4), spec((2,), "i4")), "the sub-byte dtype int4"),
+        (ops.mod, (spec((2, 1) * 4 + (2,)), spec((1, 2) * 4 + (1,))), "9 axes after merging"),
+    ],
+)
+def test_what_no_kernel_covers(function, operands, gap):
+    assert not custom_calls(cuda_lowering(function, *operands))
+    with pytest.raises(ValueError, match=f"implementation='cuda' has no kernel for {gap}"):
+        cuda_lowering(partial(function, implementation="cuda"), *operands)
+
+
+def test_many_axes_that_merge_are_covered():
+    assert custom_calls(cuda_lowering(ops.mod, spec((2,) * 20), spec((2,) * 10)))
+
+
+@every_call
+def test_export_with_a_symbolic_batch(call):
+    (batch,) = jax.export.symbolic_shape("b")
+    specs = [spec(x.shape if x.shape[:1] != (8,) else (batch, *x.shape[1:]), x.dtype) for x in call.operands]
+    allowed = [jax.export.DisabledSafetyCheck.custom_call(target) for target in native.handlers]
+    export = jax.export.export(jax.jit(call.function), platforms=("cpu", "cuda"), disabled_checks=allowed)
+    exported = export(*specs)
+    assert call.target in custom_calls(exported.mlir_module())
+    assert_same_bits(exported.call(*call.operands), call.reference(*call.operands))
