@@ -28,7 +28,9 @@ def parse_arguments() -> argparse.Namespace:
     has_torch = importlib.util.find_spec("torch") is not None and jax.default_backend() == "gpu"
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for names")
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS if has_torch else ["xla"])
+    parser.add_argument(
+        "--peers", nargs="+", choices=PEERS, default=PEERS if has_torch else ["xla"]
+    )
     parser.add_argument("--json", type=Path, help="also write the figures here")
     parser.add_argument("--list", action="store_true", help="print the names and stop")
     return parser.parse_args()
@@ -84,7 +86,9 @@ def main() -> None:
         print_row(SMALL_COLUMNS, rows[-1])
     if arguments.json:
         run = {"device": device, "jax": jax.__version__, "bytes per microsecond": bandwidth}
-        arguments.json.write_text(json.dumps({**run, "peers": arguments.peers, "rows": rows}, indent=1))
+        arguments.json.write_text(
+            json.dumps({**run, "peers": arguments.peers, "rows": rows}, indent=1)
+        )
 
 
 if __name__ == "__main__":

@@ -36,7 +36,9 @@ def check(who: str, workload: Workload, actual: Any, expected: Any) -> None:
             raise AssertionError(f"{workload.name}: wrong result from {who}")
 
 
-def _time_torch(workload: Workload, inputs: list[jax.Array], expected: Any, compiled: bool) -> float:
+def _time_torch(
+    workload: Workload, inputs: list[jax.Array], expected: Any, compiled: bool
+) -> float:
     import torch
 
     def wait(result: Any) -> Any:

@@ -12,7 +12,9 @@ QUEUES = 3
 QUEUE_SECONDS = 0.03
 
 
-def microseconds(call: Callable[[], Any], wait: Callable[[Any], Any] = jax.block_until_ready) -> float:
+def microseconds(
+    call: Callable[[], Any], wait: Callable[[Any], Any] = jax.block_until_ready
+) -> float:
     """The time of one call in a queue of them: the median over a few queues."""
 
     def run_queue(length: int) -> float:

@@ -15,7 +15,12 @@ TOLERANCE = 1.03
 DTYPES = {
     "bool": np.dtype(bool),
     "bf16": np.dtype(jnp.bfloat16),
-    **{f"{k}{8 * n}": np.dtype(f"{k}{n}") for k in "iuf" for n in (1, 2, 4, 8) if (k, n) != ("f", 1)},
+    **{
+        f"{k}{8 * n}": np.dtype(f"{k}{n}")
+        for k in "iuf"
+        for n in (1, 2, 4, 8)
+        if (k, n) != ("f", 1)
+    },
 }
 
 

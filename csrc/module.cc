@@ -11,7 +11,8 @@ namespace nb = nanobind;
 NB_MODULE(_native, m) {
   nb::dict handlers;
 #ifdef GPUOPS_ARCHITECTURES
-  // Exported programs store these names: a change to a call's buffers or attributes needs a new one.
+  // Exported programs store these names: a change to a call's buffers or attributes needs a new
+  // one.
   const std::pair<const char*, XLA_FFI_Handler*> kHandlers[] = {
       {"jax_gpuops_diag_gather_v1", gpuops::DiagGather},
       {"jax_gpuops_diag_scatter_v1", gpuops::DiagScatter},

@@ -131,7 +131,9 @@ def test_keeps_a_weak_type(gather):
 
 @pytest.mark.parametrize("axis", [0, 1, 2])
 @pytest.mark.parametrize(
-    "in_axes", [(0, None), (2, None), (3, None), (None, 0), (None, 2), (0, 0), (1, 2), (3, 1)], ids=str
+    "in_axes",
+    [(0, None), (2, None), (3, None), (None, 0), (None, 2), (0, 0), (1, 2), (3, 1)],
+    ids=str,
 )
 def test_vmap(gather, in_axes, axis):
     data, indices = random_array((5, 5, 5, 5), np.float32), random_indices((5, 5, 5), -5, 5)

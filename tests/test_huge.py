@@ -43,7 +43,9 @@ def test_gather_elements_of_an_axis_past_2_to_the_32():
 
 def test_diagonals():
     def sheared(shift):
-        return lambda r, c: jnp.where((0 <= c + shift(r)) & (c + shift(r) < 32771), pattern(r, c + shift(r)), 0)
+        return lambda r, c: jnp.where(
+            (c + shift(r) >= 0) & (c + shift(r) < 32771), pattern(r, c + shift(r)), 0
+        )
 
     x = make((ROWS, 32771))
     assert_is(ops.diag_gather(x, ROWS - 9, 32769), sheared(lambda r: ROWS - 9 - r))

@@ -43,11 +43,15 @@ def test_diagnostics_fail_on_a_mismatch(capsys, monkeypatch):
     ],
 )
 def test_unusable_native_module_is_an_error_on_a_gpu(tmp_path, extra_file, message):
-    shutil.copytree(ROOT / "jax_gpuops", tmp_path / "jax_gpuops", ignore=shutil.ignore_patterns("*.so"))
+    shutil.copytree(
+        ROOT / "jax_gpuops", tmp_path / "jax_gpuops", ignore=shutil.ignore_patterns("*.so")
+    )
     (tmp_path / extra_file).touch()
     # -S keeps an editable install's import hook from finding the real module.
     script = f"import sys; sys.path += {sys.path!r}" + LOWER_FOR_CUDA
-    run = subprocess.run([sys.executable, "-S", "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    run = subprocess.run(
+        [sys.executable, "-S", "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
     assert run.returncode != 0
     assert "RuntimeError: mod: " in run.stderr
     assert message in run.stderr

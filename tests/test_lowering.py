@@ -72,7 +72,9 @@ def test_mod_expands_no_operand():
 
 
 def test_vmap_is_one_call_on_the_table_as_it_is():
-    text = cuda_lowering(jax.vmap(jax.vmap(ops.gather, (None, 0)), (None, 0)), spec((9, 4)), spec((2, 3, 5), "i4"))
+    text = cuda_lowering(
+        jax.vmap(jax.vmap(ops.gather, (None, 0)), (None, 0)), spec((9, 4)), spec((2, 3, 5), "i4")
+    )
     assert text.count("custom_call @") == 1
     assert types_of(custom_calls(text)["gather_v1"])[0] == "9x4x1xf32"
     assert "while" not in text
@@ -109,9 +111,14 @@ def test_many_axes_that_merge_are_covered():
 @every_call
 def test_export_with_a_symbolic_batch(call):
     (batch,) = jax.export.symbolic_shape("b")
-    specs = [spec(x.shape if x.shape[:1] != (8,) else (batch, *x.shape[1:]), x.dtype) for x in call.operands]
+    specs = [
+        spec(x.shape if x.shape[:1] != (8,) else (batch, *x.shape[1:]), x.dtype)
+        for x in call.operands
+    ]
     allowed = [jax.export.DisabledSafetyCheck.custom_call(target) for target in native.handlers]
-    export = jax.export.export(jax.jit(call.function), platforms=("cpu", "cuda"), disabled_checks=allowed)
+    export = jax.export.export(
+        jax.jit(call.function), platforms=("cpu", "cuda"), disabled_checks=allowed
+    )
     exported = export(*specs)
     assert call.target in custom_calls(exported.mlir_module())
     assert_same_bits(exported.call(*call.operands), call.reference(*call.operands))

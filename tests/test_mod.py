@@ -38,7 +38,12 @@ def check(mod, a, b, fmod=False):
 def special_values(dtype):
     if dtype.kind in "iu":
         limits = np.iinfo(dtype)
-        values = {sign * 2**bit + step for bit in (1, 7, 15, 24, 31, 32, 53, 63) for sign in (1, -1) for step in (-1, 0, 1)}
+        values = {
+            sign * 2**bit + step
+            for bit in (1, 7, 15, 24, 31, 32, 53, 63)
+            for sign in (1, -1)
+            for step in (-1, 0, 1)
+        }
         values |= {0, 7, -7, 10, 1000003, limits.max, limits.max - 1}
         return np.array(sorted(v for v in values if limits.min <= v <= limits.max), dtype)
     values = [0, 1, 1.3, 2, 3, 5, 6, 7, 100.5, 1e-3, 60000, jnp.finfo(dtype).max, np.inf, np.nan]
@@ -130,7 +135,9 @@ def test_dtypes_and_weak_types_follow_jax_numpy(enable_x64):
     with jax.enable_x64(enable_x64):
         arrays = [jnp.ones(2, t) for t in (bool, "u1", "i1", "i4", "bfloat16", "f2", "f4")]
         for a, b in itertools.product([*arrays, 3, 2.5, True, jnp.full(2, 3)], repeat=2):
-            ours, theirs = (jax.make_jaxpr(partial(f, a, b))().out_avals for f in (ops.mod, jnp.mod))
+            ours, theirs = (
+                jax.make_jaxpr(partial(f, a, b))().out_avals for f in (ops.mod, jnp.mod)
+            )
             assert ours == theirs, (a, b)
 
 

@@ -7,12 +7,20 @@ from pathlib import Path
 import pytest
 
 TESTS = Path(__file__).parent
-FLAGS = ["-std=c++20", "-O1", "-fno-strict-aliasing", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+FLAGS = [
+    "-std=c++20",
+    "-O1",
+    "-fno-strict-aliasing",
+    "-fsanitize=address,undefined",
+    "-fno-sanitize-recover=all",
+]
 
 
 @pytest.mark.parametrize("source", sorted(TESTS.glob("native/*_test.cc")), ids=lambda p: p.stem)
 def test_core(source, tmp_path):
     compiler, program = os.environ.get("CXX", "c++"), tmp_path / "test"
-    subprocess.run([compiler, *FLAGS, "-I", TESTS.parent / "csrc", source, "-o", program], check=True)
+    subprocess.run(
+        [compiler, *FLAGS, "-I", TESTS.parent / "csrc", source, "-o", program], check=True
+    )
     run = subprocess.run([program], capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr

@@ -23,7 +23,9 @@ def divisors(dtype: str, *shape: int) -> Input:
     return replace(source, draw=draw)
 
 
-def mod(dtype: str, a_shape: tuple[int, ...], b_shape: tuple[int, ...], target: Target | None) -> Workload:
+def mod(
+    dtype: str, a_shape: tuple[int, ...], b_shape: tuple[int, ...], target: Target | None
+) -> Workload:
     a, b = values(dtype, *a_shape), divisors(dtype, *b_shape)
     out_bytes = math.prod(jnp.broadcast_shapes(a_shape, b_shape)) * a.dtype.itemsize
     by = "array" if a_shape == b_shape else show(*b_shape) if b_shape else "scalar"

@@ -10,11 +10,11 @@
 namespace gpuops {
 
 // Kinds and widths together name the dtypes. `kOpaque` is any that kernels only move.
-enum class Kind : uint8_t { kOpaque, kBool, kSigned, kUnsigned, kFloat, kBFloat, kComplex };
+enum class Kind { kOpaque, kBool, kSigned, kUnsigned, kFloat, kBFloat, kComplex };
 
 struct DType {
   Kind kind;
-  uint8_t bytes;
+  int bytes;
 
   bool operator==(const DType&) const = default;
   bool is_integer() const { return kind == Kind::kSigned || kind == Kind::kUnsigned; }

@@ -42,32 +42,37 @@ struct Integers {
   }
 };
 
-struct Indices : Integers {
-  int64_t axis_size;  // Positive, unless the mode is kFill.
+// An axis, and how indices are brought into it.
+struct IndexRange {
+  int64_t size;  // Positive, unless the mode is kFill.
   Mode mode;
+  bool is_signed;
 
-  Indices(const Array& array, int64_t axis_size, Mode mode)
-      : Integers(array), axis_size(axis_size), mode(mode) {}
-
-  // The position in [0, axis_size) that an index names, or kOutside.
+  // The position in [0, size) that an index names, or kOutside.
   template <class Offset>
   GPUOPS_INLINE Offset resolve(int64_t index) const {
-    const uint64_t size = axis_size;
-    if (uint64_t(index) < size) return index;
-    const bool negative = is_signed() && index < 0;
-    if (negative && index + axis_size >= 0) return index + axis_size;
+    if (uint64_t(index) < uint64_t(size)) return index;
+    const bool negative = is_signed && index < 0;
+    if (negative && index + size >= 0) return index + size;
     if (mode == Mode::kFill) return kOutside<Offset>;
     if (mode == Mode::kClip) return negative ? 0 : size - 1;
-    const uint64_t wrapped = uint64_t(negative ? ~index : index) % size;
+    const uint64_t wrapped = uint64_t(negative ? ~index : index) % uint64_t(size);
     return negative ? size - 1 - wrapped : wrapped;
   }
+};
+
+struct Indices : Integers {
+  IndexRange range;
+
+  Indices(const Array& array, int64_t axis_size, Mode mode)
+      : Integers(array), range{axis_size, mode, is_signed()} {}
 
   template <class Offset, int N>
   GPUOPS_INLINE void positions(const Offset (&at)[N], Offset (&positions)[N]) const {
     int64_t values[N];
     load(at, values);
 #pragma unroll
-    for (int i = 0; i < N; ++i) positions[i] = resolve<Offset>(values[i]);
+    for (int i = 0; i < N; ++i) positions[i] = range.resolve<Offset>(values[i]);
   }
 };
 

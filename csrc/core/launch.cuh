@@ -11,8 +11,8 @@
 namespace gpuops {
 
 inline int tune(const char* name, int value) {  // TUNE
-  const char* text = getenv(name);  // TUNE
-  return text ? atoi(text) : value;  // TUNE
+  const char* text = getenv(name);              // TUNE
+  return text ? atoi(text) : value;             // TUNE
 }  // TUNE
 
 struct Grid {

@@ -98,11 +98,15 @@ struct alignas(kBytes < 4 ? 4 : kBytes) Pack {
     return pack;
   }
 
-  // Takes bytes [begin, end) from `other`.
+  // Takes bytes [begin, end) from `other`; both bounds are in [0, kBytes].
   GPUOPS_INLINE void blend(const Pack& other, int begin, int end) {
     for (int i = 0; i < kWords; ++i) {
-      const uint32_t mask = low_bits(8 * end - 32 * i) & ~low_bits(8 * begin - 32 * i);
-      words[i] = (words[i] & ~mask) | (other.words[i] & mask);
+      // One selector serves two words: a nibble for each of their eight bytes.
+      const auto before = [&](int byte) {
+        return top_bits(0x44444444, greater(4 * byte - i / 2 * 32, 0));
+      };
+      const uint32_t selector = 0x32103210 | (before(end) & ~before(begin));
+      words[i] = pick_bytes(words[i], other.words[i], selector >> i % 2 * 16);
     }
   }
 };

@@ -63,12 +63,28 @@ GPUOPS_INLINE uint32_t funnel_right(uint32_t low, uint32_t high, uint32_t bits) 
 #endif
 }
 
-// A word with its lowest `count` bits set; `count` saturates at 0 and 32.
-GPUOPS_INLINE uint32_t low_bits(int count) {
+// The highest `bits` bits of `word`, moved to the bottom; `bits` saturates at 32.
+GPUOPS_INLINE uint32_t top_bits(uint32_t word, uint32_t bits) {
 #ifdef __CUDA_ARCH__
-  return __funnelshift_lc(~0u, 0u, greater(count, 0));
+  return __funnelshift_lc(word, 0u, bits);
 #else
-  return (uint64_t{1} << clamp(count, 0, 32)) - 1;
+  return uint64_t{word} << lesser(bits, 32u) >> 32;
+#endif
+}
+
+// Each of the selector's four low nibbles names a byte of (high:low).
+GPUOPS_INLINE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector) {
+#ifdef __CUDA_ARCH__
+  uint32_t picked;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(picked) : "r"(low), "r"(high), "r"(selector));
+  return picked;
+#else
+  uint32_t picked = 0;
+  for (int i = 0; i < 4; ++i) {
+    picked |= uint32_t(uint8_t((uint64_t{high} << 32 | low) >> 8 * (selector >> 4 * i & 7)))
+              << 8 * i;
+  }
+  return picked;
 #endif
 }
 

@@ -1,6 +1,6 @@
 // Exact remainders without a hardware divider, which a GPU lacks.
 //
-// Modulus<T, kFloor> holds what depends on the divisor alone, so a kernel with one divisor builds
+// A modulus holds what depends on the divisor alone, so a kernel with one divisor builds
 // it once. With kFloor the result has the divisor's sign (np.mod), else the dividend's (np.fmod).
 // An integer by 0 gives 0.
 #pragma once
@@ -23,7 +23,17 @@ GPUOPS_INLINE float approximate_reciprocal(float x) {
 #endif
 }
 
-GPUOPS_INLINE double approximate_reciprocal(double x) { return 1 / x; }
+GPUOPS_INLINE double approximate_reciprocal(double x) {
+#ifdef __CUDA_ARCH__
+  double estimate;
+  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(estimate) : "d"(x));
+  // One cubic step takes its 20 bits to all of them.
+  const double error = fma(-x, estimate, 1.0);
+  return fma(estimate, fma(error, error, error), estimate);
+#else
+  return 1 / x;
+#endif
+}
 
 // 8- and 16-bit integers are exact in f32, whose pipe is twice as wide as the integer one.
 template <class T, bool kFloor>
@@ -83,7 +93,8 @@ template <class U>
 struct BarrettReduction {
   U divisor, reciprocal;
 
-  GPUOPS_INLINE explicit BarrettReduction(U divisor) : divisor(divisor), reciprocal(~U{0} / divisor) {}
+  GPUOPS_INLINE explicit BarrettReduction(U divisor)
+      : divisor(divisor), reciprocal(~U{0} / divisor) {}
 
   GPUOPS_INLINE U operator()(U a) const {
     a -= multiply_high(a, reciprocal) * divisor;
@@ -98,7 +109,8 @@ class WideModulus {
 
  public:
   GPUOPS_INLINE explicit WideModulus(T divisor)
-      : negative_(is_negative(divisor)), reduce_(divisor == 0 ? 1 : negate_if(negative_, divisor)) {}
+      : negative_(is_negative(divisor)),
+        reduce_(divisor == 0 ? 1 : negate_if(negative_, divisor)) {}
 
   GPUOPS_INLINE T operator()(T dividend) const {
     const bool negative = is_negative(dividend);
@@ -113,10 +125,34 @@ class WideModulus {
     return std::is_signed_v<T> && std::make_signed_t<T>(value) < 0;
   }
 
-  GPUOPS_INLINE static U negate_if(bool negative, U value) { return negative ? U{0} - value : value; }
+  GPUOPS_INLINE static U negate_if(bool negative, U value) {
+    return negative ? U{0} - value : value;
+  }
 
   bool negative_;
   Reduction<U> reduce_;
+};
+
+// int64 by a divisor that is used once. Rounding signed quotients to nearest needs no magnitudes,
+// which halves the instructions.
+template <bool kFloor>
+class Int64Modulus {
+ public:
+  GPUOPS_INLINE explicit Int64Modulus(int64_t divisor) : divisor_(divisor == 0 ? 1 : divisor) {}
+
+  GPUOPS_INLINE int64_t operator()(int64_t dividend) const {
+    const uint64_t divisor = divisor_;
+    // Slightly short, so that MIN by -1 stays in range; the second step takes what is left.
+    const double reciprocal = approximate_reciprocal(double(divisor_)) * (1 - 0x1p-40);
+    int64_t remainder = dividend - llrint(double(dividend) * reciprocal) * divisor;
+    remainder -= int32_t(bit_cast<int64_t>(fma(double(remainder), reciprocal, 0x1.8p52))) * divisor;
+    const int64_t sign = kFloor ? divisor_ : dividend;
+    if ((remainder ^ sign) >= 0 || remainder == 0) return remainder;
+    return (divisor_ ^ sign) >= 0 ? remainder + divisor : remainder - divisor;
+  }
+
+ private:
+  int64_t divisor_;
 };
 
 template <class T, bool kFloor>
@@ -147,16 +183,26 @@ class FloatModulus {
 #ifdef __CUDACC__
   __host__ __device__ __noinline__
 #endif
-  static T long_division(T a, T b) { return std::fmod(a, b); }
+      static T long_division(T a, T b) {
+    return std::fmod(a, b);
+  }
 
   T divisor_, reciprocal_;
 };
 
 template <class T, bool kFloor, bool kReused>
-using Modulus = std::conditional_t<
-    std::is_floating_point_v<T>, FloatModulus<T, kFloor>,
-    std::conditional_t<sizeof(T) <= 2, NarrowModulus<T, kFloor>,
-                       std::conditional_t<kReused, WideModulus<T, kFloor, BarrettReduction>,
-                                          WideModulus<T, kFloor, DirectReduction>>>>;
+GPUOPS_INLINE auto make_modulus(T divisor) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return FloatModulus<T, kFloor>(divisor);
+  } else if constexpr (sizeof(T) <= 2) {
+    return NarrowModulus<T, kFloor>(divisor);
+  } else if constexpr (kReused) {
+    return WideModulus<T, kFloor, BarrettReduction>(divisor);
+  } else if constexpr (std::is_same_v<T, int64_t>) {
+    return Int64Modulus<kFloor>(divisor);
+  } else {
+    return WideModulus<T, kFloor, DirectReduction>(divisor);
+  }
+}
 
 }  // namespace gpuops

@@ -34,7 +34,8 @@ struct Window {
     }
     Pack<kBytes> pack;
     for (int i = 0; i < kWords; ++i) {
-      pack.words[i] = kAlignment >= 4 ? words[i] : funnel_right(words[i], words[i + 1], shift % 4 * 8);
+      pack.words[i] =
+          kAlignment >= 4 ? words[i] : funnel_right(words[i], words[i + 1], shift % 4 * 8);
     }
     return pack;
   }
@@ -60,10 +61,10 @@ class Source {
       window.low = fetch_bytewise<kSpan>(offset, begin, end);
       return window;
     }
-    const int shift = window.shift = offset % kSpan;
-    const Offset low = offset - shift, high = low + kSpan;
-    if (shift + begin < kSpan) window.low = Pack<kSpan>::load(data_ + low);
-    if (shift + end > kSpan) window.high = Pack<kSpan>::load(data_ + high);
+    // Where the needed bytes lie in one word, both loads read that word.
+    window.low = Pack<kSpan>::load(data_ + Offset(offset + begin) / kSpan * kSpan);
+    window.high = Pack<kSpan>::load(data_ + Offset(offset + end - 1) / kSpan * kSpan);
+    window.shift = offset % kSpan;
     return window;
   }
 

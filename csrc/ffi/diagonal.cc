@@ -10,7 +10,8 @@ template <Shear kShear>
 ffi::Error handle(cudaStream_t stream, ffi::AnyBuffer x_buffer, ffi::AnyBuffer offset_buffer,
                   ffi::Result<ffi::AnyBuffer> out_buffer) {
   constexpr std::string_view kName = kShear == Shear::kGather ? "diag_gather" : "diag_scatter";
-  const Array x = to_array(x_buffer), offsets = to_array(offset_buffer), out = to_array(*out_buffer);
+  const Array x = to_array(x_buffer), offsets = to_array(offset_buffer),
+              out = to_array(*out_buffer);
   if (!addressable({x, offsets, out}) || x.dtype != out.dtype || !offsets.dtype.is_integer() ||
       !x.shape.broadcasts_to(out.shape, 0) || x.shape[1] != out.shape[1] ||
       !offsets.shape.broadcasts_to(out.shape) || offsets.shape.stride(2) != 1) {

@@ -11,9 +11,9 @@ ffi::Error handle(cudaStream_t stream, ffi::AnyBuffer data_buffer, ffi::AnyBuffe
                   int64_t fill_low, int64_t fill_high) {
   const Array data = to_array(data_buffer), indices = to_array(index_buffer);
   const Array out = to_array(*out_buffer);
-  if (!addressable({data, indices, out}) || data.dtype != out.dtype || !indices.dtype.is_integer() ||
-      axis < 0 || axis >= out.shape.rank() || !data.shape.broadcasts_to(out.shape, axis) ||
-      !indices.shape.broadcasts_to(out.shape)) {
+  if (!addressable({data, indices, out}) || data.dtype != out.dtype ||
+      !indices.dtype.is_integer() || axis < 0 || axis >= out.shape.rank() ||
+      !data.shape.broadcasts_to(out.shape, axis) || !indices.shape.broadcasts_to(out.shape)) {
     return malformed_call("gather");
   }
   if (out.bytes() == 0) return ffi::Error::Success();

@@ -22,7 +22,8 @@ ffi::Error handle(cudaStream_t stream, ffi::AnyBuffer a_buffer, ffi::AnyBuffer b
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(
     Mod, handle,
-    bind_on_stream().Arg<ffi::AnyBuffer>().Arg<ffi::AnyBuffer>().Ret<ffi::AnyBuffer>().Attr<bool>("fmod"),
+    bind_on_stream().Arg<ffi::AnyBuffer>().Arg<ffi::AnyBuffer>().Ret<ffi::AnyBuffer>().Attr<bool>(
+        "fmod"),
     {kCapturable});
 
 }  // namespace gpuops

@@ -38,7 +38,9 @@ Kind kind_of(ffi::DataType type) {
   }
 }
 
-std::string prefix(std::string_view function) { return "jax_gpuops." + std::string(function) + ": "; }
+std::string prefix(std::string_view function) {
+  return "jax_gpuops." + std::string(function) + ": ";
+}
 
 }  // namespace
 
@@ -46,7 +48,7 @@ Array to_array(const ffi::AnyBuffer& buffer) {
   const auto sizes = buffer.dimensions();
   const Shape shape{{sizes.begin(), sizes.size()}};
   // A width of 0 marks the buffer as not addressable.
-  const uint8_t width = shape[0] == 1 ? ffi::ByteWidth(buffer.element_type()) : 0;
+  const int width = shape[0] == 1 ? ffi::ByteWidth(buffer.element_type()) : 0;
   return {static_cast<std::byte*>(buffer.untyped_data()),
           {kind_of(buffer.element_type()), width},
           shape.leading(1)};

@@ -5,14 +5,13 @@
 // `Rows::prepare()`, if there is one, has run once in the thread.
 #pragma once
 
-#include "core/dispatch.h"
 #include "core/divisor.h"
 #include "core/launch.cuh"
 #include "core/source.h"
 
 namespace gpuops {
 
-// Byte c of the row is source[origin + c] for c in [begin, end). `origin` may wrap below zero.
+// Byte c of the row is source[origin + c] for c in [begin, end). Each may wrap below zero.
 template <class Offset>
 struct Run {
   Offset origin, begin, end;
@@ -31,6 +30,9 @@ struct RowCopy {
 };
 
 namespace copy_rows_detail {
+
+// Two vectors a thread keep DRAM busy; four cost occupancy and gain nothing.
+constexpr int kUnroll = 2;
 
 // The part of one output vector that one row supplies.
 struct Piece {
@@ -51,8 +53,9 @@ struct Piece {
   }
 };
 
-// kAligned promises that rows and runs are whole, aligned vectors.
-template <class Rows, class Offset, bool kAligned, int kUnroll>
+// kAligned promises that rows are whole, aligned vectors, and that a run is all of its row or ends
+// at 0.
+template <class Rows, class Offset, bool kAligned>
 __global__ void __launch_bounds__(kBlockThreads) copy_rows(Rows rows, RowCopy<Offset> copy) {
   Offset at[kUnroll], row[kUnroll], column[kUnroll];
   const Offset last_vector = (copy.out_bytes - 1) / kVectorBytes;
@@ -73,7 +76,7 @@ __global__ void __launch_bounds__(kBlockThreads) copy_rows(Rows rows, RowCopy<Of
 #pragma unroll
     for (int i = 0; i < kUnroll; ++i) {
       vectors[i] = copy.fill;
-      if (runs[i].begin <= column[i] && column[i] < runs[i].end) {
+      if (runs[i].end != 0) {
         vectors[i] = Pack<kVectorBytes>::load(copy.source.data() + (runs[i].origin + column[i]));
       }
     }
@@ -108,11 +111,9 @@ __global__ void __launch_bounds__(kBlockThreads) copy_rows(Rows rows, RowCopy<Of
 
 template <bool kAligned, class Rows, class Offset>
 cudaError_t copy_rows(const Rows& rows, const RowCopy<Offset>& copy, cudaStream_t stream) {
-  return dispatch_width<4>(tune("U", kAligned ? 4 : 2), [&]<int kUnroll>() {  // TUNE
   const int64_t vectors = ceil_div<int64_t>(copy.out_bytes, kVectorBytes);
-  return launch(copy_rows_detail::copy_rows<Rows, Offset, kAligned, kUnroll>,
-                {FlatTiling<kUnroll>::blocks(vectors)}, stream, rows, copy);
-  });  // TUNE
+  return launch(copy_rows_detail::copy_rows<Rows, Offset, kAligned>,
+                {FlatTiling<copy_rows_detail::kUnroll>::blocks(vectors)}, stream, rows, copy);
 }
 
 }  // namespace gpuops

@@ -44,8 +44,8 @@ struct ShearedRows {
       }
       const Signed shift = direction * (offset - Signed(i));
       runs[n] = {(in_row * in_width + shift) * element_bytes,
-                 clamp<Signed>(-shift, 0, out_width) * element_bytes,
-                 clamp<Signed>(in_width - shift, 0, out_width) * element_bytes};
+                 greater<Signed>(-shift, 0) * element_bytes,
+                 lesser(in_width - shift, out_width) * element_bytes};
     }
   }
 };
@@ -64,20 +64,20 @@ cudaError_t shear_rows(Shear shear, const Array& x, const Array& offsets, const 
   const int64_t lowest = -(gathers ? out_width : in_width);
   const int64_t highest = rows + (gathers ? in_width : out_width);
   const bool one_offset = offsets.shape.count() == 1 && x_batch.count() == layout.count();
+  const int64_t reach = 2 * (highest - lowest) * out.dtype.bytes;
 
-  return dispatch_offset({x.bytes(), out.bytes(), highest - lowest}, [&]<class Offset>() {
+  return dispatch_offset({x.bytes(), out.bytes(), reach}, [&]<class Offset>() {
     return dispatch_bool(one_offset, [&]<bool kOneOffset>() {
       using Signed = std::make_signed_t<Offset>;
-      const ShearedRows<Offset, kOneOffset> sheared{
-          .offsets = Integers(offsets),
-          .rows_per_matrix = Divisor<Offset>(rows),
-          .matrices = Indexer<Offset, 2>(layout),
-          .in_width = Signed(in_width),
-          .out_width = Signed(out_width),
-          .lowest_offset = Signed(lowest),
-          .highest_offset = Signed(highest),
-          .direction = gathers ? 1 : -1,
-          .element_bytes = out.dtype.bytes};
+      const ShearedRows<Offset, kOneOffset> sheared{.offsets = Integers(offsets),
+                                                    .rows_per_matrix = Divisor<Offset>(rows),
+                                                    .matrices = Indexer<Offset, 2>(layout),
+                                                    .in_width = Signed(in_width),
+                                                    .out_width = Signed(out_width),
+                                                    .lowest_offset = Signed(lowest),
+                                                    .highest_offset = Signed(highest),
+                                                    .direction = gathers ? 1 : -1,
+                                                    .element_bytes = Offset(out.dtype.bytes)};
       const RowCopy<Offset> copy(x, out, out_width * out.dtype.bytes, {});
       return copy_rows</*kAligned=*/false>(sheared, copy, stream);
     });

@@ -38,11 +38,13 @@ struct Lanewise {
 
 namespace elementwise_detail {
 
-enum class Access : uint8_t {
+// Two vectors a thread keep DRAM busy at full occupancy.
+constexpr int kUnroll = 2;
+
+enum class Access : uint32_t {
   kDense,   // Shaped like the output.
-  kScalar,  // One element.
   kAlong,   // Broadcast, and contiguous along the innermost axis.
-  kAcross,  // Broadcast, and constant along the innermost axis.
+  kAcross,  // Constant along the innermost axis.
 };
 
 template <class Offset>
@@ -58,42 +60,6 @@ struct Job {
   Offset count;
   Divisor<Offset> row_size;
   Indexer<Offset, N> rows;
-};
-
-// One input's lanes of one output vector.
-template <class T, int kLanes, bool kBroadcasts>
-struct Lanes {
-  static constexpr int kWidth = sizeof(T), kBytes = kLanes * kWidth;
-
-  Window<kBytes> window;
-
-  // Starts the loads for the lanes from `first` on, which begin at `column` of the row at `origin`
-  // and of which `in_row` belong to that row; `left` elements of the output remain from lane 0.
-  template <class Offset>
-  __device__ void fetch(const Input<Offset>& input, Offset at, Offset left, Offset origin,
-                        Offset column, int first, int last) {
-    const Source<Offset>& source = input.source;
-    window = {};
-    if (input.access == Access::kDense) {
-      window.low = bit_cast<decltype(window.low)>(
-          source.template load_up_to<kBytes>(at * kWidth, left * kWidth));
-    } else if (kBroadcasts && input.access == Access::kAlong) {
-      window = source.template fetch<kBytes>((origin + column) * kWidth, first * kWidth, last * kWidth);
-    } else {
-      const auto value = Pack<kWidth>::load(source.data() + origin * kWidth);
-      for (int i = 0; i < value.kWords; ++i) window.low.words[i] = value.words[i];
-    }
-  }
-
-  __device__ Pack<kBytes> get(Access access) const {
-    if (access == Access::kScalar || access == Access::kAcross) {
-      Pack<kWidth> value;
-      for (int i = 0; i < value.kWords; ++i) value.words[i] = window.low.words[i];
-      return Pack<kBytes>::splat(value);
-    }
-    if (kBroadcasts && window.shift != 0) return window.template aligned<kWidth>();
-    return bit_cast<Pack<kBytes>>(window.low);
-  }
 };
 
 // A tuple that device code can index by a constant.
@@ -117,44 +83,94 @@ template <class Out, class... In, size_t... I>
 struct Engine<Out(In...), std::index_sequence<I...>> {
   static constexpr int kInputs = sizeof...(In), kLanes = kLanesOf<Out, In...>;
 
-  // Adds the lanes that lie in later rows than the vector's first.
-  template <class Offset, class Packs>
-  __device__ static void add_later_rows(const Job<Offset, kInputs>& job, Offset row, Offset first,
-                                        Offset lanes, Packs& packs) {
+  template <class T>
+  using Lanes = Pack<kLanes * sizeof(T)>;
+  using Packs = Tuple<Slot<I, Lanes<In>>...>;
+
+  template <class T, class Offset>
+  __device__ static Lanes<T> splat(const Input<Offset>& input, Offset at) {
+    return Lanes<T>::splat(Pack<sizeof(T)>::load(input.source.data() + at * sizeof(T)));
+  }
+
+  // A vector of up to four lanes spans at most two rows, and a load for each lane is cheapest.
+  template <class Offset>
+  __device__ static void read_by_lane(const Job<Offset, kInputs>& job, Offset at, Packs& packs) {
+    const auto [row, column] = job.row_size.divide(at);
+    const Offset in_row = job.row_size.value() - column;
+    const auto origins = job.rows(row);
+    // Past the last row lie only lanes that are not stored, and the first row stands in.
+    const auto next_origins = job.rows(in_row < job.count - at ? row + 1 : 0);
+    const auto read = [&]<int kWidth>(const Input<Offset>& input, Offset origin, Offset next,
+                                      auto& pack) {
+      if (input.access == Access::kDense) return;
+      const Offset step = input.access == Access::kAlong;
+      origin += column * step;
+      next -= in_row * step;
+#pragma unroll
+      for (int i = 0; i < kLanes; ++i) {
+        const Offset element = (i == 0 || i < in_row ? origin : next) + i * step;
+        pack.set(i, Pack<kWidth>::load(input.source.data() + element * kWidth));
+      }
+    };
+    (read.template operator()<sizeof(In)>(job.inputs[I], origins[I], next_origins[I],
+                                          slot<I>(packs)),
+     ...);
+  }
+
+  // Lanes [first, last) of a vector whose lane 0 would be at `column` of the row at `origin`.
+  template <class T, class Offset>
+  __device__ static Lanes<T> read_run(const Input<Offset>& input, Offset origin, Offset column,
+                                      int first, int last) {
+    constexpr int kWidth = sizeof(T);
+    if (input.access != Access::kAlong) return splat<T>(input, origin);
+    return input.source
+        .template fetch<kLanes * kWidth>((origin + column) * kWidth, first * kWidth, last * kWidth)
+        .template aligned<kWidth>();
+  }
+
+  // A vector of more lanes is put together from one misaligned read for each row that it spans.
+  template <class Offset>
+  __device__ static void read_by_row(const Job<Offset, kInputs>& job, Offset at, Packs& packs) {
+    auto [row, column] = job.row_size.divide(at);
+    const Offset row_size = job.row_size.value(), lanes = lesser<Offset>(job.count - at, kLanes);
+    Offset end = row_size - column;
+    auto origins = job.rows(row);
+    const auto broadcasts = [&](int input) { return job.inputs[input].access != Access::kDense; };
+    ((broadcasts(I) ? void(slot<I>(packs) = read_run<In>(job.inputs[I], origins[I], column, 0,
+                                                         lesser(end, lanes)))
+                    : void()),
+     ...);
 #pragma unroll 1
-    for (; first < lanes; first += job.row_size.value()) {
-      const auto origins = job.rows(++row);
-      const int last = lesser(first + job.row_size.value(), lanes);
-      const auto add = [&](auto part, const Input<Offset>& input, Offset origin, auto& pack) {
-        if (input.access == Access::kDense || input.access == Access::kScalar) return;
-        part.template fetch<Offset>(input, 0, kLanes, origin, Offset{0} - first, first, last);
-        pack.blend(part.get(input.access), first * part.kWidth, part.kBytes);
-      };
-      (add(Lanes<In, kLanes, true>{}, job.inputs[I], origins[I], slot<I>(packs)), ...);
+    for (; end < lanes; end += row_size) {
+      origins = job.rows(++row);
+      const int first = end, last = lesser(end + row_size, lanes);
+      ((broadcasts(I) ? slot<I>(packs).blend(
+                            read_run<In>(job.inputs[I], origins[I], Offset{0} - end, first, last),
+                            first * sizeof(In), kLanes * sizeof(In))
+                      : void()),
+       ...);
     }
   }
 
-  template <bool kBroadcasts, int kUnroll, class Op, class Offset>
+  // Dense inputs come from DRAM, so all their loads start first; broadcast ones hit in cache.
+  template <bool kBroadcasts, class Op, class Offset>
   __device__ static void run(const Op& op, const Job<Offset, kInputs>& job) {
-    Tuple<Slot<I, Lanes<In, kLanes, kBroadcasts>>...> fetched[kUnroll];
-    Offset row[kUnroll], in_row[kUnroll];
     const auto first_element = [](int step) {
       return FlatTiling<kUnroll>::template item<Offset>(blockIdx.x, threadIdx.x, step) * kLanes;
     };
+    const auto read_flat = [&]<class T>(const Input<Offset>& input, Offset at) {
+      if (input.access == Access::kDense) {
+        return input.source.template load_up_to<kLanes * sizeof(T)>(
+            at * Offset{sizeof(T)}, (job.count - at) * Offset{sizeof(T)});
+      }
+      return kBroadcasts ? Lanes<T>{} : splat<T>(input, Offset{0});
+    };
+    Packs packs[kUnroll];
 #pragma unroll
     for (int i = 0; i < kUnroll; ++i) {
-      const Offset at = first_element(i), left = job.count - at;
+      const Offset at = first_element(i);
       if (at >= job.count) break;
-      Offsets<Offset, kInputs> origins{};
-      Offset column = 0;
-      int last = kLanes;
-      if constexpr (kBroadcasts) {
-        const auto place = job.row_size.divide(at);
-        origins = job.rows(row[i] = place.quotient);
-        column = place.remainder;
-        last = lesser<Offset>(in_row[i] = job.row_size.value() - column, kLanes);
-      }
-      (slot<I>(fetched[i]).fetch(job.inputs[I], at, left, origins[I], column, 0, last), ...);
+      ((slot<I>(packs[i]) = read_flat.template operator()<In>(job.inputs[I], at)), ...);
     }
     const auto apply = [&] {
       if constexpr (requires { op.prepare(); }) {
@@ -167,10 +183,13 @@ struct Engine<Out(In...), std::index_sequence<I...>> {
     for (int i = 0; i < kUnroll; ++i) {
       const Offset at = first_element(i);
       if (at >= job.count) break;
-      const Offset lanes = lesser<Offset>(job.count - at, kLanes);
-      Tuple<Slot<I, Pack<kLanes * sizeof(In)>>...> packs{{slot<I>(fetched[i]).get(job.inputs[I].access)}...};
-      if constexpr (kBroadcasts) add_later_rows(job, row[i], in_row[i], lanes, packs);
-      apply(slot<I>(packs)...).store_up_to(job.out + at * sizeof(Out), lanes * sizeof(Out));
+      if constexpr (kBroadcasts && kLanes <= 4) {
+        read_by_lane(job, at, packs[i]);
+      } else if constexpr (kBroadcasts) {
+        read_by_row(job, at, packs[i]);
+      }
+      apply(slot<I>(packs[i])...)
+          .store_up_to(job.out + at * sizeof(Out), (job.count - at) * Offset{sizeof(Out)});
     }
   }
 };
@@ -178,16 +197,17 @@ struct Engine<Out(In...), std::index_sequence<I...>> {
 template <class Op, int N>
 using EngineFor = Engine<typename Op::Signature, std::make_index_sequence<N>>;
 
-template <class Op, class Offset, int N, bool kBroadcasts, int kUnroll>
+template <class Op, class Offset, int N, bool kBroadcasts>
 __global__ void __launch_bounds__(kBlockThreads) elementwise(Op op, Job<Offset, N> job) {
-  EngineFor<Op, N>::template run<kBroadcasts, kUnroll>(op, job);
+  EngineFor<Op, N>::template run<kBroadcasts>(op, job);
 }
 
 }  // namespace elementwise_detail
 
 // Each input has the dtype that the operation names for it, and broadcasts to `out`.
 template <class Op, class... Arrays>
-cudaError_t elementwise(const Op& op, const Array& out, cudaStream_t stream, const Arrays&... inputs) {
+cudaError_t elementwise(const Op& op, const Array& out, cudaStream_t stream,
+                        const Arrays&... inputs) {
   using namespace elementwise_detail;
   constexpr int N = sizeof...(inputs);
   const auto layout = Layout<N>::of(
@@ -196,7 +216,6 @@ cudaError_t elementwise(const Op& op, const Array& out, cudaStream_t stream, con
   const int64_t count = out.shape.count();
   const auto access = [&](const Array& input) {
     if (input.shape.count() == count) return Access::kDense;
-    if (input.shape.count() == 1) return Access::kScalar;
     int innermost = 0;
     while (out.shape[innermost] == 1) ++innermost;
     return input.shape[innermost] == 1 ? Access::kAcross : Access::kAlong;
@@ -208,10 +227,8 @@ cudaError_t elementwise(const Op& op, const Array& out, cudaStream_t stream, con
                              Divisor<Offset>(layout[0].size),
                              Indexer<Offset, N>(layout.outer())};
     const int64_t vectors = ceil_div<int64_t>(count, EngineFor<Op, N>::kLanes);
-    return dispatch_width<sizeof(Offset) == 4 ? 4 : 1>(tune("U", 2), [&]<int kUnroll>() {  // TUNE
-    return launch(elementwise_detail::elementwise<Op, Offset, N, kBroadcasts, kUnroll>,
+    return launch(elementwise_detail::elementwise<Op, Offset, N, kBroadcasts>,
                   {FlatTiling<kUnroll>::blocks(vectors)}, stream, op, job);
-    });  // TUNE
   };
   return dispatch_offset({out.bytes(), inputs.bytes()...}, [&]<class Offset>() {
     if constexpr (N > 1) {

@@ -10,18 +10,20 @@ namespace {
 template <class T, bool kFloor>
 struct ByEach {
   __device__ auto operator()(T a, T b) const {
-    return Modulus<Widened<T>, kFloor, /*kReused=*/false>(b)(a);
+    return make_modulus<Widened<T>, kFloor, /*kReused=*/false>(b)(a);
   }
 };
 
 template <class T, bool kFloor>
 struct ByScalar {
   using Signature = T(T);
-  using Reused = Modulus<Widened<T>, kFloor, /*kReused=*/true>;
 
   const T* divisor;
 
-  __device__ Lanewise<Reused, T, T> prepare() const { return {Reused(*divisor)}; }
+  __device__ auto prepare() const {
+    auto modulus = make_modulus<Widened<T>, kFloor, /*kReused=*/true>(*divisor);
+    return Lanewise<decltype(modulus), T, T>{modulus};
+  }
 };
 
 template <class T, bool kFloor>
@@ -34,7 +36,8 @@ cudaError_t typed_mod(const Array& a, const Array& b, const Array& out, cudaStre
 
 }  // namespace
 
-cudaError_t mod(const Array& a, const Array& b, const Array& out, bool truncates, cudaStream_t stream) {
+cudaError_t mod(const Array& a, const Array& b, const Array& out, bool truncates,
+                cudaStream_t stream) {
   const auto run = [&]<class T>(T) {
     if constexpr (!std::is_unsigned_v<T>) {
       if (!truncates) return typed_mod<T, true>(a, b, out, stream);

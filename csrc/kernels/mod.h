@@ -8,6 +8,7 @@ namespace gpuops {
 
 // np.fmod if `truncates`, else np.mod. All three arrays have one integer or float dtype, and the
 // output's shape is the broadcast of the inputs'.
-cudaError_t mod(const Array& a, const Array& b, const Array& out, bool truncates, cudaStream_t stream);
+cudaError_t mod(const Array& a, const Array& b, const Array& out, bool truncates,
+                cudaStream_t stream);
 
 }  // namespace gpuops

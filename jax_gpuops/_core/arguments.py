@@ -14,8 +14,16 @@ from jax_gpuops._core.signature import Shape
 ArrayLike = Any
 
 
+# These checks run on every eager call, so each settles the usual case with a test of type.
+_Tracer = jax.core.Tracer
+
+
 def is_traced(value: Any) -> bool:
-    return isinstance(value, jax.core.Tracer)
+    return isinstance(value, _Tracer)
+
+
+def is_symbolic(size: Any) -> bool:
+    return type(size) is not int and jax.export.is_symbolic_dim(size)
 
 
 def is_integer(dtype: Any) -> bool:
@@ -25,6 +33,10 @@ def is_integer(dtype: Any) -> bool:
 def index_dtype() -> np.dtype:
     """int64 with x64 on, else int32."""
     return jax.dtypes.canonicalize_dtype(np.int64)
+
+
+def has_x64() -> bool:
+    return index_dtype() == np.int64
 
 
 def check_implementation(function: str, implementation: Any) -> None:
@@ -37,7 +49,7 @@ def check_implementation(function: str, implementation: Any) -> None:
 def as_host_or_device(function: str, name: str, value: ArrayLike) -> np.ndarray | jax.Array:
     """A JAX array as it is, and host data as a NumPy array at its full width."""
     if isinstance(value, jax.Array):
-        if jax.dtypes.issubdtype(value.dtype, jax.dtypes.extended):
+        if not isinstance(value.dtype, np.dtype):
             raise TypeError(f"{function}: {name} must be numeric or bool; got dtype {value.dtype}")
         return value
     if hasattr(value, "__jax_array__"):
@@ -48,11 +60,14 @@ def as_host_or_device(function: str, name: str, value: ArrayLike) -> np.ndarray 
         return jnp.asarray(value)
     except ValueError as error:
         raise ValueError(f"{function}: {name} must be a rectangular array: {error}") from None
-    if array.dtype == object and any(map(jax.export.is_symbolic_dim, array.flat)):
+    if array.dtype == object and any(map(is_symbolic, array.flat)):
         return jnp.asarray(value)
     if array.dtype == object and all(isinstance(item, int) for item in array.flat):
         return array
-    if not (jnp.issubdtype(array.dtype, jnp.number) or array.dtype == bool) or array.dtype.kind == "m":
+    if (
+        not (jnp.issubdtype(array.dtype, jnp.number) or array.dtype == bool)
+        or array.dtype.kind == "m"
+    ):
         raise TypeError(f"{function}: {name} must be a numeric or bool array; got {value!r}")
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
 
@@ -68,7 +83,7 @@ def check_fits(function: str, name: str, values: np.ndarray, dtype: Any) -> None
     limits = jnp.iinfo(dtype)
     outside = first_outside(values, limits.min, limits.max)
     if outside is not None:
-        narrowed = limits.bits == 32 and not jax.config.jax_enable_x64
+        narrowed = limits.bits == 32 and not has_x64()
         raise ValueError(
             f"{function}: {name} holds {outside}, outside the range [{limits.min}, {limits.max}] "
             f"of {np.dtype(dtype)}; use a wider dtype" + (" and jax_enable_x64" if narrowed else "")
@@ -78,13 +93,16 @@ def check_fits(function: str, name: str, values: np.ndarray, dtype: Any) -> None
 def as_array(function: str, name: str, value: ArrayLike) -> Any:
     """Something that `jit` takes without changing an integer's value. Python scalars stay weak."""
     array = as_host_or_device(function, name, value)
-    if isinstance(array, jax.Array):
+    if not isinstance(array, np.ndarray):
         return array
     is_python_scalar = type(value) in (bool, int, float, complex)
     if array.dtype == object or (is_python_scalar and array.dtype.kind == "u"):
         check_fits(function, name, array, index_dtype())
         return array.astype(index_dtype())
-    if array.dtype.kind in "iu" and (dtype := jax.dtypes.canonicalize_dtype(array.dtype)) != array.dtype:
+    if (
+        array.dtype.kind in "iu"
+        and (dtype := jax.dtypes.canonicalize_dtype(array.dtype)) != array.dtype
+    ):
         check_fits(function, name, array, dtype)
     return value if is_python_scalar else array
 
@@ -92,10 +110,10 @@ def as_array(function: str, name: str, value: ArrayLike) -> Any:
 def as_integers(function: str, name: str, value: ArrayLike) -> np.ndarray | jax.Array:
     """Integers of a whole-byte dtype. Host values keep their full width."""
     array = as_host_or_device(function, name, value)
-    if isinstance(value, list | tuple) and array.size == 0:
-        return array.astype(np.int32)
     if array.dtype.kind in "iuO":
         return array
+    if isinstance(value, list | tuple) and array.size == 0:
+        return array.astype(np.int32)
     if not is_integer(array.dtype):
         raise TypeError(f"{function}: {name} must have an integer dtype; got {array.dtype}")
     return array.astype(np.int8)
@@ -109,7 +127,7 @@ def as_int(function: str, name: str, value: Any) -> int:
 
 
 def as_size(function: str, name: str, value: Any) -> Any:
-    if jax.export.is_symbolic_dim(value):
+    if is_symbolic(value):
         return value
     size = as_int(function, name, value)
     if size < 0:
@@ -117,22 +135,25 @@ def as_size(function: str, name: str, value: Any) -> Any:
     return size
 
 
+def rank_of(x: Any) -> int:
+    return getattr(x, "ndim", 0)
+
+
 def as_axis(function: str, axis: Any, rank: int) -> int:
     """The axis, counted from the first."""
     index = as_int(function, "axis", axis)
     if not -rank <= index < rank:
         raise ValueError(
-            f"{function}: axis must be in [{-rank}, {rank}) for an array of rank {rank}; got {index}"
+            f"{function}: axis must be in [{-rank}, {rank}) for rank {rank}; got {index}"
         )
     return index % rank
 
 
 def check_indexable(function: str, name: str, size: Any) -> None:
-    limit = 2**63 - 1 if jax.config.jax_enable_x64 else 2**31 - 1
-    if isinstance(size, int) and size > limit:
+    if isinstance(size, int) and size >= 2**31 and size > np.iinfo(index_dtype()).max:
         raise ValueError(
-            f"{function}: {name} is {size}, but {index_dtype()} counts only to {limit}; "
-            "set jax_enable_x64 for int64"
+            f"{function}: {name} is {size}, more than {index_dtype()} can count; "
+            "jax_enable_x64 gives int64"
         )
 
 

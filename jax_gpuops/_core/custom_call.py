@@ -85,7 +85,7 @@ def _sharding_rule(operands: Sequence[Aval], result: Aval, batch_rank: int) -> s
 
 
 def _custom_call_lowering(
-    ctx: mlir.LoweringRuleContext,
+    ctx: Any,
     *operands: Any,
     target: str,
     batch_rank: int,

@@ -10,7 +10,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, xla
 
 from jax_gpuops._core import native, sharding
-from jax_gpuops._core.signature import MAX_KERNEL_RANK, Aval, Signature, merged_rank
+from jax_gpuops._core.signature import MAX_KERNEL_RANK, Aval, Signature
 
 Implementation = Literal["cuda", "xla"] | None
 Rule = Callable[..., Any]
@@ -77,7 +77,7 @@ class Operation:
     def _lower(
         self,
         choose: Callable[..., Rule],
-        ctx: mlir.LoweringRuleContext,
+        ctx: Any,
         *operands: Any,
         implementation: Implementation,
         **params: Any,
@@ -113,7 +113,9 @@ class Operation:
         return self._run_kernel
 
     def _run_kernel(self, *operands: jax.Array, **params: Any) -> jax.Array:
-        return self._cuda_lowering(self._signature(*map(jax.typeof, operands), **params), *operands, **params)
+        return self._cuda_lowering(
+            self._signature(*map(jax.typeof, operands), **params), *operands, **params
+        )
 
     def _empty(self, *operands: jax.Array, **params: Any) -> jax.Array:
         signature = self._signature(*map(jax.typeof, operands), **params)
@@ -124,8 +126,10 @@ def _gap_in_kernels(avals: Sequence[Aval], signature: Signature) -> str | None:
     for aval in avals:
         if aval.dtype != bool and jax.dtypes.itemsize_bits(aval.dtype) < 8:
             return f"the sub-byte dtype {aval.dtype}"
-    rank = merged_rank(signature.shape, signature.runs_along(avals))
-    return f"{rank} axes after merging (at most {MAX_KERNEL_RANK})" if rank > MAX_KERNEL_RANK else None
+    rank = signature.merged_rank(avals)
+    return (
+        f"{rank} axes after merging (at most {MAX_KERNEL_RANK})" if rank > MAX_KERNEL_RANK else None
+    )
 
 
 def _transpose(rule: Rule, cotangent: Any, *operands: Any, **params: Any) -> Any:

@@ -25,7 +25,9 @@ def _mesh(avals: Sequence[Aval]) -> Any:
     return next((mesh for mesh in meshes if not mesh.empty), meshes[0])
 
 
-def _specs(avals: Sequence[Aval], signature: Signature) -> tuple[list[PartitionSpec], PartitionSpec]:
+def _specs(
+    avals: Sequence[Aval], signature: Signature
+) -> tuple[list[PartitionSpec], PartitionSpec]:
     """The result takes each axis's sharding from the first operand that has one to give."""
     runs_along = signature.runs_along(avals)
     result: list[Any] = [None] * len(signature.shape)

@@ -29,16 +29,18 @@ class Signature:
     def runs_along(self, operands: Sequence[Any]) -> list[list[bool]]:
         """For each operand and axis, whether a shard of the result needs only the same shard."""
         rank = len(self.shape)
+        wholes = [{axis % rank for axis in axes} for axes in self.whole_axes]
+        wholes += [set()] * (len(operands) - len(wholes))
         return [
             [
-                size == self.shape[axis] != 1 and axis not in {a % rank for a in whole}
-                for axis, size in enumerate(operand.shape)
+                size == self.shape[axis] != 1 and axis not in whole
+                for axis, size in enumerate(x.shape)
             ]
-            for operand, whole in itertools.zip_longest(operands, self.whole_axes, fillvalue=())
+            for x, whole in zip(operands, wholes, strict=False)
         ]
 
-
-def merged_rank(shape: Shape, runs_along: Sequence[Sequence[bool]]) -> int:
-    """How many axes are left once neighbours with the same broadcast pattern are merged."""
-    patterns = (p for size, p in zip(shape, zip(*runs_along, strict=True), strict=True) if size != 1)
-    return sum(1 for _ in itertools.groupby(patterns))
+    def merged_rank(self, operands: Sequence[Any]) -> int:
+        """How many axes are left once neighbours with the same broadcast pattern are merged."""
+        columns = zip(self.shape, *(x.shape for x in operands), strict=True)
+        patterns = ([size == 1 for size in sizes] for sizes in columns)
+        return sum(1 for _ in itertools.groupby(p for p in patterns if not all(p)))

@@ -28,7 +28,7 @@ def diag_gather(
       x: an array of shape `(..., T, R)` and any dtype.
       offset: any integer scalar. It may be traced or mapped.
       out_len: the static length of the result's last axis.
-      implementation: `"cuda"`, `"xla"`, or `None` for the kernel on an NVIDIA GPU and XLA elsewhere.
+      implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
 
     Example:
       >>> diag_gather([[1, 2, 3], [4, 5, 6]], 1, 2).tolist()
@@ -46,7 +46,7 @@ def diag_scatter(
       y: an array of shape `(..., T, L)` and any dtype.
       offset: any integer scalar. It may be traced or mapped.
       width: the static length of the result's last axis.
-      implementation: `"cuda"`, `"xla"`, or `None` for the kernel on an NVIDIA GPU and XLA elsewhere.
+      implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
 
     Example:
       >>> diag_scatter([[2, 3], [4, 5]], 1, 3).tolist()
@@ -56,27 +56,34 @@ def diag_scatter(
 
 
 def _checked_shear(
-    function: str, x_name: str, x: Any, offset: Any, width_name: str, width: Any, implementation: Any
+    function: str,
+    x_name: str,
+    x: Any,
+    offset: Any,
+    width_name: str,
+    width: Any,
+    implementation: Any,
 ) -> jax.Array:
     arguments.check_implementation(function, implementation)
     x = arguments.as_array(function, x_name, x)
-    if np.ndim(x) < 2:
+    if arguments.rank_of(x) < 2:
         raise ValueError(f"{function}: {x_name} must have at least 2 axes; got shape {np.shape(x)}")
     width = arguments.as_size(function, width_name, width)
     arguments.check_indexable(
         function, f"the sum of {width_name} and the last two sizes", width + sum(x.shape[-2:])
     )
-    offset = arguments.as_integers(function, "offset", offset)
-    if offset.ndim != 0:
-        raise ValueError(f"{function}: offset must be a scalar; got shape {offset.shape}")
-    if isinstance(offset, np.ndarray):
-        return _shear_by_constant(function, x, modes.narrow(offset).item(), width, implementation)
-    return _shear_by_array(function, x, offset, width, implementation)
+    if type(offset) is not int:
+        offset = arguments.as_integers(function, "offset", offset)
+        if offset.ndim != 0:
+            raise ValueError(f"{function}: offset must be a scalar; got shape {offset.shape}")
+        if isinstance(offset, jax.Array):
+            return _shear_by_array(function, x, offset, width, implementation)
+    return _shear_by_constant(function, x, int(offset), width, implementation)
 
 
 def _shear(function: str, x: jax.Array, offset: Any, width: int, implementation: Any) -> jax.Array:
     if isinstance(offset, int):
-        offset = np.asarray(offset, np.int32 if abs(offset) < 2**31 else None)
+        offset = modes.narrow(np.asarray(offset))
     offset = arguments.with_rank(jnp.asarray(offset), x.ndim)
     return _SHEARS[function](x, offset, width=width, implementation=implementation)
 

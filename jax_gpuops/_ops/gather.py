@@ -42,7 +42,7 @@ def gather(
         is given.
       fill_value: a static scalar. The default is NaN for floats, the lowest value for signed
         integers, the highest for unsigned ones and True for bool.
-      implementation: `"cuda"`, `"xla"`, or `None` for the kernel on an NVIDIA GPU and XLA elsewhere.
+      implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
 
     Example:
       >>> gather([10, 20, 30], [[2, 0], [-1, 7]], fill_value=0).tolist()
@@ -50,14 +50,14 @@ def gather(
     """
     arguments.check_implementation("gather", implementation)
     data = arguments.as_array("gather", "data", data)
-    axis = arguments.as_axis("gather", axis, np.ndim(data))
+    axis = arguments.as_axis("gather", axis, arguments.rank_of(data))
     size, has_fill_value = data.shape[axis], fill_value is not None
     if size == 0 and mode is None and not has_fill_value:
         mode = "clip"  # Which refuses every index, traced or not.
     indices, kernel_mode = modes.apply_mode(
         "gather", indices, size, mode, has_fill_value=has_fill_value
     )
-    fill = modes.fill_bytes("gather", fill_value, jax.dtypes.canonicalize_dtype(data.dtype))
+    fill = modes.fill_bytes("gather", fill_value, data.dtype)
     return _gather(data, indices, axis, kernel_mode, fill, implementation)
 
 

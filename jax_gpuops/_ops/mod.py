@@ -30,7 +30,7 @@ def mod(
         integers, such as uint8 and 300, is refused.
       fmod: truncate the quotient, as `np.fmod` does, so that the result has the sign of `a`
         instead of that of `b`.
-      implementation: `"cuda"`, `"xla"`, or `None` for the kernel on an NVIDIA GPU and XLA elsewhere.
+      implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
 
     Example:
       >>> mod([7, -7], 3).tolist(), mod([7, -7], 3, fmod=True).tolist()
@@ -64,7 +64,7 @@ def _adopt_dtype(name: str, x: Any, other: Any) -> Any:
 def _mod(a: jax.Array, b: jax.Array, fmod: bool, implementation: Any) -> jax.Array:
     a, b = elementwise.with_equal_ranks("mod", a=a, b=b)
     dtype, weak_type = jax.dtypes.result_type(a, b, return_weak_type_flag=True)
-    if dtype == bool:
+    if dtype == np.bool_:
         dtype = np.dtype(np.int32)
     if jnp.issubdtype(dtype, jnp.complexfloating):
         raise TypeError(f"mod: a and b must be real; got {a.dtype} and {b.dtype}")
@@ -79,7 +79,7 @@ def _mod(a: jax.Array, b: jax.Array, fmod: bool, implementation: Any) -> jax.Arr
         raise TypeError(
             f"mod: a is {a.dtype} and b is {b.dtype}, which promote to {dtype}, and that cannot "
             "hold both; cast them to one integer dtype"
-            + ("" if jax.config.jax_enable_x64 else ", or set jax_enable_x64")
+            + ("" if arguments.has_x64() else ", or set jax_enable_x64")
         )
     if not narrowed:
         return in_common_dtype(a, b)

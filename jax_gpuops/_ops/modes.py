@@ -1,5 +1,7 @@
 """What becomes of an index outside its axis."""
 
+import functools
+from types import NoneType
 from typing import Any, Literal
 
 import jax
@@ -24,7 +26,7 @@ def apply_mode(
         raise ValueError(f"{function}: mode must be one of {_MODES}; got {mode!r}")
     arguments.check_indexable(function, "the size of the indexed axis", size)
     indices = arguments.as_integers(function, "indices", indices)
-    is_traced, is_symbolic = arguments.is_traced(indices), jax.export.is_symbolic_dim(size)
+    is_traced, is_symbolic = arguments.is_traced(indices), arguments.is_symbolic(size)
     if is_symbolic and mode in ("raise", "check"):
         raise ValueError(f"{function}: mode={mode!r} needs an axis of known size; got {size}")
     if size == 0 and mode in ("clip", "wrap") and indices.size != 0:
@@ -53,6 +55,11 @@ def narrow(indices: np.ndarray, *, wrap: int = 0) -> np.ndarray:
 
 def fill_bytes(function: str, fill_value: Any, dtype: np.dtype) -> bytes:
     """The fill value as bytes, which can be hashed and, unlike NaN, equal themselves."""
+    convert = _cached_fill_bytes if type(fill_value) in (int, bool, NoneType) else _fill_bytes
+    return convert(function, fill_value, jax.dtypes.canonicalize_dtype(dtype))
+
+
+def _fill_bytes(function: str, fill_value: Any, dtype: np.dtype) -> bytes:
     if fill_value is None:
         return np.asarray(_default_fill(dtype), dtype).tobytes()
     value = arguments.as_host_or_device(function, "fill_value", fill_value)
@@ -68,10 +75,14 @@ def fill_bytes(function: str, fill_value: Any, dtype: np.dtype) -> bytes:
     return value.astype(dtype).tobytes()
 
 
+# Not for floats, where -0.0 would find the entry of 0.0.
+_cached_fill_bytes = functools.lru_cache(_fill_bytes)
+
+
 def _default_fill(dtype: np.dtype) -> Any:
     if jnp.issubdtype(dtype, jnp.inexact):
         return np.nan
-    if dtype == bool:
+    if dtype == np.bool_:
         return True
     limits = jnp.iinfo(dtype)
     return limits.min or limits.max

@@ -16,7 +16,7 @@ void check(T a, T b) {
     expected = std::fmod(a, b);
   }
   if (kFloor && expected != 0 && (expected < 0) != (b < 0)) expected += b;
-  for (T actual : {Modulus<T, kFloor, false>(b)(a), Modulus<T, kFloor, true>(b)(a)}) {
+  for (T actual : {make_modulus<T, kFloor, false>(b)(a), make_modulus<T, kFloor, true>(b)(a)}) {
     CHECK(actual == T(expected) || (actual != actual && expected != expected));
   }
 }

@@ -22,7 +22,10 @@ cudaError_t gather(const Array& data, const Array& indices, const Array& out, in
                       .step_bytes = data.shape.stride(axis) * width,
                       .fill = fill,
                       .stream = stream};
-  if (job.item_bytes >= kVectorBytes) return gather_rows(job);
+  // Most vectors of short misaligned rows span two of them, and whole words are then cheaper.
+  const int alignment = alignment_of(job.item_bytes);
+  const bool prefers_words = alignment >= 4 && alignment < kVectorBytes && job.item_bytes < 256;
+  if (job.item_bytes >= kVectorBytes && !prefers_words) return gather_rows(job);
   return suits_staging(job) ? gather_staged(job) : gather_units(job);
 }
 

@@ -15,8 +15,10 @@ namespace {
 constexpr int kMinRowBytes = 256;
 // Below this, the wait for the copy costs more than the lookups save.
 constexpr int kMinOutBytes = 64 * 1024;
+constexpr int kCachedTableBytes = 64 * 1024;
 constexpr int kMaxRowsPerBlock = 64;
 constexpr int kMaxThreads = 1024;
+constexpr int kUnroll = 4;
 
 // A staged row keeps its misalignment, and is followed by one vector of the fill value.
 constexpr int64_t staged_bytes(int64_t row_bytes) {
@@ -36,7 +38,7 @@ struct StagedGather {
   std::byte* out;
   Indices indices;
   Offset data_bytes, rows, columns;
-  uint32_t pitch, fill_position;
+  uint32_t pitch, fill_position, plain_limit, lane_bits;
   uint32_t rows_per_block, columns_per_block;
   Divisor<uint32_t> column_blocks;
   // A block takes every row_period-th row, so that its rows have one alignment in the output and a
@@ -44,65 +46,61 @@ struct StagedGather {
   Divisor<uint32_t> row_period;
   Pack<kVectorBytes> fill;
   Indexer<Offset, 2> row_origins;
+};
 
-  __device__ uint32_t position(Offset at) const {
-    return lesser(indices.resolve<uint32_t>(indices[at]), fill_position);
+// Looks up a vector of indices or of results, whichever is wider.
+template <int kBytes, int kIndexBytes>
+struct Lookup {
+  static constexpr int kLanes = kVectorBytes / greater(kBytes, kIndexBytes);
+  using Index = UnsignedOf<kIndexBytes>;
+  using IndexPack = Pack<kLanes * kIndexBytes>;
+  using Values = Pack<kLanes * kBytes>;
+
+  // Whether all lie in [0, limit), and so need no resolving.
+  __device__ static bool are_plain(const IndexPack& pack, uint32_t limit) {
+    if (kIndexBytes < 4 && limit > Index(~0)) return true;
+    std::common_type_t<Index, uint32_t> highest = 0;
+#pragma unroll
+    for (int i = 0; i < kLanes; ++i)
+      highest = greater<decltype(highest)>(highest, pack.template get<Index>(i));
+    return highest < limit;
   }
 
-  // N consecutive indices. Nearly all are in range or merely negative, which 32 bits settle.
-  template <int N>
-  __device__ void positions(Offset at, uint32_t (&positions)[N]) const {
-    dispatch_integer(indices.dtype, [&](auto type) {
-      using Index = decltype(type);
-      constexpr int kWidth = sizeof(Index), kBytes = lesser(N * kWidth, kVectorBytes);
-      constexpr int kPacks = N * kWidth / kBytes, kLanes = kBytes / kWidth;
-      const Offset offset = at * kWidth;
-      Pack<kBytes> packs[kPacks];
-      if (offset % kBytes == 0) {
+  __device__ static Values plain(const IndexPack& pack, const std::byte* row) {
+    Values values;
 #pragma unroll
-        for (int i = 0; i < kPacks; ++i) {
-          packs[i] = Pack<kBytes>::load(indices.data + offset + i * kBytes);
-        }
-      } else {
-#pragma unroll
-        for (int i = 0; i < kPacks; ++i) {
-          packs[i] = index_bytes.template fetch<kBytes>(offset + i * kBytes).template aligned<kWidth>();
-        }
-      }
-#pragma unroll
-      for (int i = 0; i < N; ++i) {
-        const Index index = packs[i / kLanes].template get<Index>(i % kLanes);
-        positions[i] = kWidth < 8 || int64_t(index) == int32_t(index) ? uint32_t(index) : 1u << 31;
-      }
-    });
-    const uint32_t size = indices.axis_size;
-    uint32_t highest = 0;
-#pragma unroll
-    for (int i = 0; i < N; ++i) highest = greater(highest, positions[i]);
-    if (highest < size) return;
-#pragma unroll
-    for (int i = 0; i < N; ++i) {
-      if (indices.is_signed() && int32_t(positions[i]) < 0) positions[i] += size;
-      if (positions[i] >= size) {
-        positions[i] = indices.mode == Mode::kFill ? fill_position : moved_inside(indices, at + i);
-      }
+    for (int i = 0; i < kLanes; ++i) {
+      values.set(i, Pack<kBytes>::read(row + uint32_t(pack.template get<Index>(i)) * kBytes));
     }
+    return values;
   }
 
-  __device__ __noinline__ static uint32_t moved_inside(Indices indices, Offset at) {
-    return indices.resolve<uint32_t>(indices[at]);
+  __device__ __noinline__ static Values resolved(IndexPack pack, uint32_t row, IndexRange range,
+                                                 uint32_t fill_position) {
+    Values values;
+#pragma unroll
+    for (int i = 0; i < kLanes; ++i) {
+      const Index bits = pack.template get<Index>(i);
+      const int64_t index =
+          range.is_signed ? int64_t{std::make_signed_t<Index>(bits)} : int64_t(bits);
+      const uint32_t position = lesser(range.resolve<uint32_t>(index), fill_position);
+      values.set(i, Pack<kBytes>::read(dynamic_shared_memory() + row + position * kBytes));
+    }
+    return values;
   }
 };
 
 // threadIdx.x is split into a lane along the row and a group that takes every few rows.
-template <int kBytes, class Offset>
-__global__ void __launch_bounds__(kMaxThreads)
-    gather_staged(StagedGather<Offset> job, uint32_t lane_bits, bool prefetch) {
-  constexpr int kLanes = kVectorBytes / kBytes;
+template <int kBytes, int kIndexBytes, class Offset>
+__global__ void __launch_bounds__(kMaxThreads) gather_staged(StagedGather<Offset> job) {
+  using Table = Lookup<kBytes, kIndexBytes>;
+  using IndexPack = typename Table::IndexPack;
+  constexpr int kLanes = Table::kLanes, kIndexPackBytes = kLanes * kIndexBytes;
   std::byte* const shared = dynamic_shared_memory();
-  auto* const staged = reinterpret_cast<StagedRow<Offset>*>(shared + job.rows_per_block * job.pitch);
-  const uint32_t lanes = 1u << lane_bits, lane = threadIdx.x & (lanes - 1);
-  const uint32_t groups = blockDim.x >> lane_bits, group = threadIdx.x >> lane_bits;
+  auto* const staged =
+      reinterpret_cast<StagedRow<Offset>*>(shared + job.rows_per_block * job.pitch);
+  const uint32_t lanes = 1u << job.lane_bits, lane = threadIdx.x & (lanes - 1);
+  const uint32_t groups = blockDim.x >> job.lane_bits, group = threadIdx.x >> job.lane_bits;
 
   const auto [row_block, column_block] = job.column_blocks.divide(blockIdx.x);
   const auto [band, phase] = job.row_period.divide(row_block);
@@ -119,7 +117,7 @@ __global__ void __launch_bounds__(kMaxThreads)
     const auto origin = job.row_origins(row);
     const uint32_t skew = origin[GatherJob::kData] % kVectorBytes;
     const Offset from = origin[GatherJob::kData] - skew;
-    const uint32_t bytes = skew + uint32_t(job.indices.axis_size) * kBytes;
+    const uint32_t bytes = skew + uint32_t(job.indices.range.size) * kBytes;
     std::byte* const to = shared + k * job.pitch;
     for (uint32_t i = lane * kVectorBytes; i < bytes; i += lanes * kVectorBytes) {
       const Offset left = job.data_bytes - (from + i);
@@ -129,39 +127,62 @@ __global__ void __launch_bounds__(kMaxThreads)
         job.data.template load_up_to<kVectorBytes>(from + i, left).store(to + i);
       }
     }
-#ifdef __CUDA_ARCH__
-    if (prefetch) {
-      const std::byte* first = job.indices.data + (origin[1] + first_column) * job.indices.dtype.bytes;
-      for (uint32_t i = lane * 64; i < columns * job.indices.dtype.bytes; i += lanes * 64) {
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(first + i));
-      }
-    }
-#endif
     if (lane == 0) {
       const Offset out_at = row * job.columns + first_column;
       const uint32_t head = lesser<uint32_t>((Offset{0} - out_at) % kLanes, columns);
       staged[k] = {origin[GatherJob::kIndex] + first_column, out_at, k * job.pitch + skew, head};
-      to_pack(job.fill.template get<UnsignedOf<kBytes>>(0)).store(to + skew + job.fill_position * kBytes);
+      to_pack(job.fill.template get<UnsignedOf<kBytes>>(0))
+          .store(to + skew + job.fill_position * kBytes);
     }
   }
   __pipeline_commit();
   __pipeline_wait_prior(0);
   __syncthreads();
 
-  for (uint32_t vector = lane; vector < columns / kLanes; vector += lanes) {
-    uint32_t positions[kLanes];
+  for (uint32_t vector = lane; vector < columns / kLanes; vector += lanes * kUnroll) {
+    IndexPack packs[kUnroll];
+    bool are_plain = true;
     Offset loaded = kOutside<Offset>;
     for (uint32_t k = group; k < rows; k += groups) {
       const StagedRow<Offset> row = staged[k];
-      const uint32_t column = row.head + vector * kLanes;
-      if (column + kLanes > columns) continue;
-      if (row.index_at + column != loaded) job.positions(loaded = row.index_at + column, positions);
-      Pack<kVectorBytes> values;
+      const uint32_t first = row.head + vector * kLanes, step = lanes * kLanes;
+      const auto exists = [&](int i) { return first + i * step + kLanes <= columns; };
+      if (row.index_at + first != loaded) {
+        loaded = row.index_at + first;
+        const auto offset = [&](int i) { return Offset((loaded + i * step) * kIndexBytes); };
+        if (offset(0) % kIndexPackBytes == 0) {
 #pragma unroll
-      for (int i = 0; i < kLanes; ++i) {
-        values.set(i, Pack<kBytes>::read(shared + row.address + positions[i] * kBytes));
+          for (int i = 0; i < kUnroll; ++i) {
+            packs[i] = exists(i) ? IndexPack::load(job.indices.data + offset(i)) : IndexPack{};
+          }
+        } else {
+#pragma unroll
+          for (int i = 0; i < kUnroll; ++i) {
+            packs[i] =
+                job.index_bytes
+                    .template fetch<kIndexPackBytes>(offset(i), 0, exists(i) ? kIndexPackBytes : 0)
+                    .template aligned<kIndexBytes>();
+          }
+        }
+        are_plain = true;
+#pragma unroll
+        for (int i = 0; i < kUnroll; ++i) are_plain &= Table::are_plain(packs[i], job.plain_limit);
       }
-      values.store(job.out + (row.out_at + column) * kBytes);
+      std::byte* const out = job.out + (row.out_at + first) * kBytes;
+      if (are_plain) {
+#pragma unroll
+        for (int i = 0; i < kUnroll; ++i) {
+          const auto values = Table::plain(packs[i], shared + row.address);
+          if (exists(i)) values.store(out + i * step * kBytes);
+        }
+      } else {
+#pragma unroll
+        for (int i = 0; i < kUnroll; ++i) {
+          if (!exists(i)) break;
+          Table::resolved(packs[i], row.address, job.indices.range, job.fill_position)
+              .store(out + i * step * kBytes);
+        }
+      }
     }
   }
 
@@ -172,7 +193,9 @@ __global__ void __launch_bounds__(kMaxThreads)
     const uint32_t edge = i % (2 * kLanes);
     const uint32_t column = edge < row.head ? edge : edge + (columns - row.head) / kLanes * kLanes;
     if (column >= columns) continue;
-    Pack<kBytes>::read(shared + row.address + job.position(row.index_at + column) * kBytes)
+    const auto position =
+        job.indices.range.template resolve<uint32_t>(job.indices[row.index_at + column]);
+    Pack<kBytes>::read(shared + row.address + lesser(position, job.fill_position) * kBytes)
         .store(job.out + (row.out_at + column) * kBytes);
   }
 }
@@ -181,10 +204,12 @@ __global__ void __launch_bounds__(kMaxThreads)
 
 bool suits_staging(const GatherJob& job) {
   const auto columns = job.items[0];
-  const int64_t row_bytes = job.indices.axis_size * job.item_bytes;
+  const int64_t row_bytes = job.indices.range.size * job.item_bytes;
   return std::has_single_bit(uint64_t(job.item_bytes)) && job.step_bytes == job.item_bytes &&
          columns.strides == std::array<int64_t, 2>{0, 1} &&
-         columns.size * job.item_bytes >= tune("MINROW", kMinRowBytes) && job.out.bytes() >= tune("MINOUT", kMinOutBytes) &&
+         columns.size * job.item_bytes >= kMinRowBytes && job.out.bytes() >= kMinOutBytes &&
+         // One small table stays in L1 anyway, and only narrow items gain from vector stores.
+         !(job.items.rank() == 1 && job.item_bytes >= 4 && row_bytes <= kCachedTableBytes) &&
          // Sparse lookups would read less than the copy does.
          columns.size * kSectorBytes >= row_bytes &&
          staged_bytes(row_bytes) + int64_t{sizeof(StagedRow<uint64_t>)} <= max_shared_bytes();
@@ -194,17 +219,20 @@ cudaError_t gather_staged(const GatherJob& job) {
   // Bytes that a block stages or writes. Several such blocks share a multiprocessor, so that the
   // copies of some overlap the lookups of others.
   const int64_t kBlockBytes = tune("BB", 32) * 1024;
-  const int64_t columns = job.items[0].size, lanes_per_vector = kVectorBytes / job.item_bytes;
+  const int index_bytes = job.indices.dtype.bytes;
+  const int64_t columns = job.items[0].size;
+  const int64_t lanes_per_vector = kVectorBytes / greater<int>(job.item_bytes, index_bytes);
   const Layout<2> row_layout = job.items.outer();
   const int64_t rows = row_layout.count();
-  const int64_t row_bytes = job.indices.axis_size * job.item_bytes, pitch = staged_bytes(row_bytes);
+  const int64_t row_bytes = job.indices.range.size * job.item_bytes,
+                pitch = staged_bytes(row_bytes);
   const int64_t spread = ceil_div(job.out.bytes(), int64_t{2} * multiprocessor_count() + 1);
   const int64_t block_bytes = clamp<int64_t>(spread, kBlockThreads * kVectorBytes, kBlockBytes);
 
   // A block writes several times what it stages, unless that would leave multiprocessors idle.
   const int64_t span_bytes = greater(block_bytes, lesser(8 * row_bytes, spread));
-  const int64_t span = round_up(ceil_div(columns, ceil_div(columns * job.item_bytes, span_bytes)),
-                                lanes_per_vector);
+  const int64_t span =
+      round_up(ceil_div(columns, ceil_div(columns * job.item_bytes, span_bytes)), lanes_per_vector);
   const int64_t column_blocks = ceil_div(columns, span);
   const bool shares_indices = rows > 1 && row_layout[0].strides[GatherJob::kIndex] == 0;
   const int64_t rows_per_block =
@@ -214,9 +242,12 @@ cudaError_t gather_staged(const GatherJob& job) {
                              ? lanes_per_vector / std::gcd(columns, lanes_per_vector)
                              : 1;
   const int64_t row_blocks = ceil_div(rows, rows_per_block * period) * period;
-  const int threads = clamp<int>(std::bit_floor(uint64_t(rows_per_block * pitch / tune("BPT", 128))),
+  const int threads = clamp<int>(std::bit_floor(uint64_t(rows_per_block * pitch / tune("BPT", 96))),
                                  kBlockThreads, kMaxThreads);
-  const int lanes = lesser<uint64_t>(std::bit_ceil(uint64_t(span / lanes_per_vector)), threads);
+  const int lanes = lesser<uint64_t>(
+      std::bit_ceil(uint64_t(ceil_div(span / lanes_per_vector, kUnroll))), threads);
+  const int64_t highest_plain = int64_t{1}
+                                << lesser(8 * index_bytes - job.indices.range.is_signed, 31);
 
   return job.with_offset([&]<class Offset>() {
     const StagedGather<Offset> staged{
@@ -229,6 +260,8 @@ cudaError_t gather_staged(const GatherJob& job) {
         .columns = Offset(columns),
         .pitch = uint32_t(pitch),
         .fill_position = uint32_t((pitch - kVectorBytes) / job.item_bytes),
+        .plain_limit = uint32_t(lesser(job.indices.range.size, highest_plain)),
+        .lane_bits = uint32_t(std::countr_zero(unsigned(lanes))),
         .rows_per_block = uint32_t(rows_per_block),
         .columns_per_block = uint32_t(span),
         .column_blocks = Divisor<uint32_t>(column_blocks),
@@ -238,8 +271,9 @@ cudaError_t gather_staged(const GatherJob& job) {
     const Grid grid{row_blocks * column_blocks, threads,
                     rows_per_block * (pitch + int64_t{sizeof(StagedRow<Offset>)})};
     return dispatch_width<kVectorBytes / 2>(job.item_bytes, [&]<int kBytes>() {
-      return launch(gather_staged<kBytes, Offset>, grid, job.stream, staged,
-                    std::countr_zero(unsigned(lanes)), tune("PF", 1) && !shares_indices);
+      return dispatch_width<8>(index_bytes, [&]<int kIndexBytes>() {
+        return launch(gather_staged<kBytes, kIndexBytes, Offset>, grid, job.stream, staged);
+      });
     });
   });
 }

@@ -4,6 +4,8 @@
 namespace gpuops {
 namespace {
 
+constexpr int kUnroll = 4;
+
 template <class Offset>
 struct UnitGather {
   const std::byte* data;
@@ -15,7 +17,7 @@ struct UnitGather {
   Indexer<Offset, 2> items;
 };
 
-template <int kBytes, class Offset, int kUnroll>
+template <int kBytes, class Offset>
 __global__ void __launch_bounds__(kBlockThreads) gather_units(UnitGather<Offset> job) {
   Offset unit[kUnroll], data_at[kUnroll], index_at[kUnroll], positions[kUnroll];
 #pragma unroll
@@ -30,7 +32,8 @@ __global__ void __launch_bounds__(kBlockThreads) gather_units(UnitGather<Offset>
   Pack<kBytes> values[kUnroll];
 #pragma unroll
   for (int i = 0; i < kUnroll; ++i) {
-    for (int word = 0; word < values[i].kWords; ++word) values[i].words[word] = job.fill.words[word];
+    for (int word = 0; word < values[i].kWords; ++word)
+      values[i].words[word] = job.fill.words[word];
     if (positions[i] != kOutside<Offset>) {
       values[i] = Pack<kBytes>::load(job.data + (data_at[i] + positions[i] * job.step_bytes));
     }
@@ -55,10 +58,8 @@ cudaError_t gather_units(const GatherJob& job) {
                                    .fill = job.fill,
                                    .items = Indexer<Offset, 2>(job.items)};
     return dispatch_width<kVectorBytes / 2>(unit_bytes, [&]<int kBytes>() {
-      return dispatch_width<4>(tune("U", 4), [&]<int kUnroll>() {  // TUNE
-      return launch(gather_units<kBytes, Offset, kUnroll>, {FlatTiling<kUnroll>::blocks(units.count)},
+      return launch(gather_units<kBytes, Offset>, {FlatTiling<kUnroll>::blocks(units.count)},
                     job.stream, units);
-      });  // TUNE
     });
   });
 }
