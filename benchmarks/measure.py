@@ -46,8 +46,6 @@ def _time_torch(
         return result
 
     tensors = [torch.from_dlpack(x) for x in inputs]
-    for position in workload.torch_int64:
-        tensors[position] = tensors[position].long()
     times = []
     for spelling in workload.torch:
         eager = partial(spelling, torch)
@@ -63,7 +61,7 @@ def _time_torch(
 
 def measure(workload: Workload, peers: Sequence[str]) -> dict[str, float]:
     """Microseconds by library."""
-    with jax.enable_x64(any(x.dtype.itemsize == 8 for x in workload.inputs)):
+    with jax.enable_x64(workload.needs_x64):
         inputs = draw_inputs(workload)
         spellings = [jax.jit(spelling) for spelling in workload.xla]
         expected = jax.block_until_ready(spellings[0](*inputs))

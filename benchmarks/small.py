@@ -45,6 +45,28 @@ CALLS = [
         lambda x, i: ops.gather(x, i, mode="fill"),
         lambda x, i: jnp.take(x, i, axis=0, mode="fill"),
     ),
+    SmallCall(
+        "small take_along_axis",
+        lambda x, _: ops.take_along_axis(x, x, mode="fill"),
+        lambda x, _: jnp.take_along_axis(x, x, -1, mode="fill"),
+    ),
+    SmallCall(
+        "small scatter_add",
+        lambda x, i: ops.scatter_add(x, i, x, mode="fill"),
+        lambda x, i: x.at[i].add(x),
+        launches=2,  # XLA copies the operand, which is also the updates.
+    ),
+    SmallCall(
+        "small segment_sum",
+        lambda x, i: ops.segment_sum(x, i, 32),
+        lambda x, i: jax.ops.segment_sum(x, i, 32),
+    ),
+    SmallCall(
+        "small embedding_bag",
+        lambda x, _: ops.embedding_bag(x, x, mode="fill"),
+        lambda x, _: jnp.take(x, x, axis=0).sum(1),
+        launches=2,
+    ),
     SmallCall("small mod", ops.mod, jnp.mod),
 ]
 
@@ -57,7 +79,7 @@ def _chained(function: Callable[..., Any], x: jax.Array, indices: jax.Array) -> 
 
 def measure(call: SmallCall) -> dict[str, Any]:
     rng = np.random.default_rng(0)
-    x = jnp.asarray(rng.integers(1, 1000, (32, 32)), jnp.int32)
+    x = jnp.asarray(rng.integers(1, 32, (32, 32)), jnp.int32)
     indices = jnp.asarray(rng.integers(1, 32, 32), jnp.int32)
     np.testing.assert_array_equal(call.ours(x, indices), call.counterpart(x, indices))
     row: dict[str, Any] = {"name": call.name}

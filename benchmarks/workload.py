@@ -55,6 +55,11 @@ class Input:
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
+    @property
+    def rounding(self) -> float:
+        """A tolerance for sums of these: one rounding, or the drift of many f32 atomics."""
+        return max(float(jnp.finfo(self.dtype).eps), 1e-3)
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -66,10 +71,13 @@ class Workload:
     torch: Sequence[Callable[..., Any]]  # Each takes the torch module first.
     floor_bytes: int
     target: Target | None = None  # None for a shape that nothing was tuned to.
-    # Inputs that PyTorch needs as int64. They are converted before the clock starts.
-    torch_int64: Sequence[int] = ()
     # Error allowed, relative to the largest expected value.
     tolerance: float = 0.0
+    returns_int64: bool = False
+
+    @property
+    def needs_x64(self) -> bool:
+        return self.returns_int64 or any(x.dtype.itemsize == 8 for x in self.inputs)
 
 
 def values(dtype: str, *shape: int) -> Input:

@@ -18,6 +18,9 @@ NB_MODULE(_native, m) {
       {"jax_gpuops_diag_scatter_v1", gpuops::DiagScatter},
       {"jax_gpuops_gather_v1", gpuops::Gather},
       {"jax_gpuops_mod_v1", gpuops::Mod},
+      {"jax_gpuops_row_dots_v1", gpuops::RowDots},
+      {"jax_gpuops_scatter_add_v1", gpuops::ScatterAdd},
+      {"jax_gpuops_weighted_row_sums_v1", gpuops::WeightedRowSums},
   };
   for (const auto& [target, handler] : kHandlers) {
     handlers[target] = nb::capsule(reinterpret_cast<void*>(handler));

@@ -15,7 +15,14 @@ def _cases() -> dict[str, tuple[tuple[Any, ...], Any]]:
     band = np.arange(3) + 4 - np.arange(5)[:, None]
     scattered = np.zeros_like(x)
     np.put_along_axis(scattered, band, x[:, :3], axis=1)
+    summed = np.zeros_like(x)
+    np.add.at(summed, ids, x)
     return {
+        "embedding_bag": ((x, band % 5), x[band % 5].sum(1)),
+        "scatter_add": ((x, ids, x), x + summed),
+        "scatter_add_along_axis": ((x, band, x[:, :3]), x + scattered),
+        "segment_sum": ((x, ids % 5, 5), summed),
+        "take_along_axis": ((x, band), np.take_along_axis(x, band, axis=1)),
         "diag_gather": ((x, 4, 3), np.take_along_axis(x, band, axis=1)),
         "diag_scatter": ((x[:, :3], 4, 7), scattered),
         "gather": ((x, ids), x[ids]),

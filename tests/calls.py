@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import jax
 import numpy as np
 
 import jax_gpuops as ops
 import references
-from support import random_array, random_indices
+from support import random_array, random_indices, summable_array
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,10 @@ class Call:
 
 def _floats(*shape):
     return random_array(shape, np.float32)
+
+
+def _terms(*shape):
+    return summable_array(shape, np.float32)
 
 
 CALLS = {
@@ -50,6 +55,38 @@ CALLS = {
         lambda x, i, **kw: ops.gather(x, i, 1, **kw),
         lambda x, i: references.gather(x, i, 1),
         (_floats(8, 12), random_indices(5, 0, 12)),
+    ),
+    "take_along_axis": Call(
+        "gather_v1",
+        ops.take_along_axis,
+        references.take_along_axis,
+        (_floats(8, 12), random_indices((8, 5), 0, 12)),
+    ),
+    "scatter_add at shared columns": Call(
+        "scatter_add_v1",
+        lambda x, i, u, **kw: ops.scatter_add(x, i, u, 1, **kw),
+        lambda x, i, u: references.scatter_add(x, i, u, 1).astype(x.dtype),
+        (_terms(8, 12), random_indices(5, 0, 12), _terms(8, 5)),
+    ),
+    "scatter_add_along_axis": Call(
+        "scatter_add_v1",
+        ops.scatter_add_along_axis,
+        lambda x, i, u: references.scatter_add_along_axis(x, i, u).astype(x.dtype),
+        (_terms(8, 30000), random_indices((8, 5), 0, 3), _terms(8, 5)),
+    ),
+    "segment_sum under vmap": Call(
+        "scatter_add_v1",
+        lambda x, i, **kw: jax.vmap(lambda x, i: ops.segment_sum(x, i, 3, **kw))(x, i),
+        lambda x, i: np.float32(
+            [references.segment_sum(*pair, 3) for pair in zip(x, i, strict=True)]
+        ),
+        (_terms(8, 5, 2), random_indices((8, 5), 0, 3)),
+    ),
+    "embedding_bag": Call(
+        "weighted_row_sums_v1",
+        ops.embedding_bag,
+        lambda x, i: references.embedding_bag(x, i).astype(x.dtype),
+        (_terms(12, 6), random_indices((8, 3), 0, 12)),
     ),
     "mod by array": Call("mod_v1", ops.mod, np.mod, (_floats(8, 6) * 9, _floats(8, 6)[::-1])),
     "mod by a shared row": Call("mod_v1", ops.mod, np.mod, (_floats(8, 6) * 9, _floats(6))),

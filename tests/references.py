@@ -1,5 +1,7 @@
 """Each operation in plain NumPy."""
 
+import itertools
+
 import numpy as np
 
 
@@ -42,6 +44,65 @@ def _with_fill(data, axis, fill_value):
 def gather(data, indices, axis=0, mode="fill", fill_value=0):
     at = positions(indices, data.shape[axis], mode)
     return _with_fill(data, axis, fill_value).take(at, axis)
+
+
+def take_along_axis(data, indices, axis=-1, mode="fill", fill_value=0):
+    at = positions(indices, data.shape[axis], mode)
+    return np.take_along_axis(_with_fill(data, axis, fill_value), at, axis)
+
+
+def _widened(x):
+    """In float64, complex128 or wrapping 64-bit integers."""
+    return x.astype(
+        {"c": np.complex128, "i": np.int64, "u": np.uint64}.get(x.dtype.kind, np.float64)
+    )
+
+
+def _transposed(read, operand, indices, updates, axis, mode):
+    """Adds each update where `read` takes its value from; the result stays wide."""
+    numbers = np.arange(operand.size).reshape(operand.shape)
+    targets = read(numbers, indices, axis, mode, operand.size)
+    sums = np.append(_widened(operand), _widened(operand).dtype.type(0))
+    terms = np.broadcast_to(_widened(np.asarray(updates).astype(operand.dtype)), targets.shape)
+    np.add.at(sums, targets.ravel(), terms.ravel())
+    return sums[:-1].reshape(operand.shape)
+
+
+def scatter_add(operand, indices, updates, axis=0, mode="fill"):
+    return _transposed(gather, operand, indices, updates, axis, mode)
+
+
+def scatter_add_along_axis(operand, indices, updates, axis=-1, mode="fill"):
+    return _transposed(take_along_axis, operand, indices, updates, axis, mode)
+
+
+def segment_sum(data, ids, num_segments):
+    zeros = np.zeros((num_segments, *data.shape[ids.ndim :]), data.dtype)
+    return scatter_add(zeros, np.where(ids < 0, num_segments, ids.astype(np.int64)), data)
+
+
+def embedding_bag(
+    table,
+    indices,
+    offsets=None,
+    weights=None,
+    combiner="sum",
+    padding_index=None,
+    mode="fill",
+    fill_value=0,
+):
+    shape = indices.shape[:-1] if offsets is None else (len(offsets) - 1,)
+    if offsets is None:
+        offsets = np.arange(np.prod(shape, dtype=int) + 1) * indices.shape[-1]
+    weights = np.ones(indices.size, int) if weights is None else _widened(weights).ravel()
+    rows = _widened(gather(table, indices.ravel(), 0, mode, fill_value))
+    out = np.zeros((len(offsets) - 1, *table.shape[1:]), rows.dtype)
+    for bag, (begin, end) in enumerate(itertools.pairwise(offsets)):
+        live = begin + np.flatnonzero(indices.ravel()[begin:end] != padding_index)
+        out[bag] = np.tensordot(weights[live].astype(rows.dtype), rows[live], 1)
+        if combiner == "mean":
+            out[bag] /= max(len(live), 1)
+    return out.reshape(*shape, *table.shape[1:])
 
 
 def mod(a, b, fmod=False):

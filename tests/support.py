@@ -16,6 +16,7 @@ INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 FLOATS = [np.dtype(t) for t in (np.float16, jnp.bfloat16, np.float32, np.float64)]
 COMPLEX = [np.dtype(np.complex64), np.dtype(np.complex128)]
 FLOAT8 = [np.dtype(jnp.float8_e4m3fn), np.dtype(jnp.float8_e5m2)]
+SUMMABLE = [*INTEGERS, *FLOATS, *COMPLEX]
 MOVABLE = [np.dtype(bool), *INTEGERS, *FLOAT8, *FLOATS, *COMPLEX]
 # Kernels that only move data see nothing of a dtype but its width.
 ONE_PER_WIDTH = [np.dtype(t) for t in ("u1", "u2", "u4", "u8", "c16")]
@@ -35,6 +36,34 @@ def random_array(shape, dtype, seed=0):
     if dtype.kind == "c":
         values = values + 1j * rng.standard_normal(shape)
     return np.asarray(values).astype(dtype)
+
+
+def summable_array(shape, dtype, seed=0):
+    """Values whose f32 sums are exact in any order, so that a result has one right rounding."""
+    if np.dtype(dtype).kind in "iu":
+        return random_array(shape, dtype, seed)
+    return np.asarray(
+        np.round(random_array(shape, "c16" if np.dtype(dtype).kind == "c" else "f8", seed) * 4) / 4
+        + 0
+    ).astype(dtype)
+
+
+def skewed_ids(pattern, count, size, seed=1):
+    """Ids in [0, size), of the kinds that unbalance a scatter."""
+    uniform = np.random.default_rng(seed).random(count)
+    ids = {
+        "uniform": uniform * size,
+        "zipf": size**uniform - 1,
+        "equal": np.full(count, size // 2),
+        "two": (uniform > 0.3) * (size - 1),
+    }
+    return ids[pattern].astype(np.int32)
+
+
+def assert_rounds(actual, wide, dtype):
+    """That `actual` is the exact sum, rounded once."""
+    with np.errstate(over="ignore"):
+        assert_same_bits(actual, (wide + 0).astype(dtype))
 
 
 def random_bits(shape, dtype, seed=0):

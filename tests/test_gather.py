@@ -106,6 +106,61 @@ def test_random_shapes(gather, x64, data, dtype, mode):
     check(gather, random_array(shape, dtype), indices, axis, mode)
 
 
+@pytest.mark.parametrize("dtype", ONE_PER_WIDTH, ids=str)
+@pytest.mark.parametrize(
+    ("shape", "index_shape", "axis"),
+    [
+        ((5, 7), (5, 9), 1),
+        ((5, 7), (3, 7), 0),
+        ((1, 7, 4), (5, 3, 1), 1),
+        ((4, 1, 7), (1, 5, 2), -1),
+        ((300, 256), (300, 256), 1),  # Staged.
+        ((75, 1001), (75, 999), 1),
+        ((2, 40000, 259), (2, 50, 259), 1),  # In strips.
+        ((0, 3), (0, 2), 1),
+    ],
+    ids=str,
+)
+def test_take_along_axis(implementation, x64, dtype, shape, index_shape, axis):
+    data = random_array(shape, dtype)
+    for index_dtype in (np.int32, np.int64):
+        indices = random_indices(index_shape, -shape[axis] - 1, shape[axis] + 1, index_dtype)
+        actual = ops.take_along_axis(
+            data, indices, axis, fill_value=7, implementation=implementation
+        )
+        assert_same_bits(actual, references.take_along_axis(data, indices, axis, "fill", 7))
+
+
+@pytest.mark.parametrize("index_dtype", INTEGERS, ids=str)
+@pytest.mark.parametrize("dtype", ONE_PER_WIDTH[:4], ids=str)
+def test_staged_lookups_for_each_pair_of_widths(gather, x64, dtype, index_dtype):
+    check(gather, random_array((67, 300), dtype), random_indices(1001, 0, 300, index_dtype), 1)
+
+
+def test_take_along_axis_known_values(implementation):
+    take = partial(ops.take_along_axis, implementation=implementation)
+    assert take([[10, 11, 12], [20, 21, 22]], [[-1], [-3]], 1).tolist() == [[12], [20]]
+    assert take([10, 20, 30], [-1, -9, 9], mode="clip").tolist() == [30, 10, 30]
+    assert take([[1, 2], [3, 4]], [3, 0], None).tolist() == [4, 1]
+    with pytest.raises(IndexError, match="take_along_axis: index 3 is out of range"):
+        take([10, 20, 30], [3])
+    for indices in ([0], np.zeros((3, 1), int)):
+        with pytest.raises(ValueError, match=r"indices must have the rank of data \(2, 2\)"):
+            take([[1, 2], [3, 4]], indices)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("shape", [(3, 4, 2), (1, 4, 2), (3, 4, 1)], ids=str)
+def test_take_along_axis_gradients(implementation, x64, mode, shape):
+    indices = random_indices((3, 5, 2), -6, 6)
+    take = partial(ops.take_along_axis, indices=indices, axis=1, mode=mode, fill_value=2)
+    check_grads(
+        lambda x: take(x, implementation=implementation) ** 2,
+        (jnp.asarray(random_array(shape, "f8")),),
+        order=2,
+    )
+
+
 def test_known_values(gather):
     assert gather([10, 20, 30], [3, -4, 1], mode="fill", fill_value=0).tolist() == [0, 0, 20]
     assert gather([10, 20, 30], [-1, -9, 9], mode="clip").tolist() == [30, 10, 30]

@@ -52,6 +52,25 @@ def test_diagonals():
     assert_is(ops.diag_scatter(x, ROWS - 9, 32769), sheared(lambda r: r - ROWS + 9))
 
 
+def test_scatter_rows_past_2_to_the_32():
+    data, ids = make((ROWS, 32771)), ~jnp.arange(ROWS) % ROWS
+    assert_is(ops.segment_sum(data, ids, ROWS), lambda r, c: pattern(ROWS - 1 - r, c))
+    assert_is(ops.embedding_bag(data, ids[:, None]), lambda r, c: pattern(ROWS - 1 - r, c))
+
+
+def test_scatter_to_an_axis_past_2_to_the_32():
+    ids = jnp.array([2**32 + 5, 7, 2**32 + 5])
+    sums = ops.segment_sum(jnp.uint8([[1], [2], [3]]), ids, 2**32 + 9)
+    assert_is(sums, lambda r, c: (r == 7) * 2 + (r == 2**32 + 5) * 4)
+
+
+@pytest.mark.parametrize("indices_are_sorted", [False, True])
+def test_scatter_of_more_than_2_to_the_32_terms(indices_are_sorted):
+    ids = make((1, 2**32 + 3), lambda r, c: (c >> 32).astype(jnp.int8)).ravel()
+    assert ops.scatter_add(jnp.zeros(2, int), ids, 1, mode="fill").tolist() == [2**32, 3]
+    assert ops.segment_sum(ids, ids, 2, indices_are_sorted=indices_are_sorted).tolist() == [0, 3]
+
+
 def test_mod():
     a = make((ROWS, 32771))
     assert_is(ops.mod(a, 7), lambda r, c: pattern(r, c) % 7)

@@ -59,7 +59,7 @@ def test_gather_shapes_and_attributes():
     take = partial(ops.gather, mode="wrap", fill_value=0x0102)
     line = custom_calls(cuda_lowering(take, spec((9, 4), "u2"), spec((2, 3), "i1")))["gather_v1"]
     assert types_of(line) == ["9x4x1xui16", "1x1x2x3x1x1xi8", "1x1x2x3x4x1xui16"]
-    for attribute in ("axis = 1 :", "mode = 2 :", f"fill_high = {0x0102010201020102} :"):
+    for attribute in ("axis = 1 :", "mode = 2 :", f"fill = dense<{0x0102010201020102}>"):
         assert attribute in line
     assert 'num_batch_dims = "4"' in line
 

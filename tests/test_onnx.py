@@ -12,8 +12,14 @@ from onnx.backend.test.case.node import collect_testcases
 import jax_gpuops as ops
 from support import assert_same_bits
 
+
+def gather_elements(data, indices, axis=0, **keywords):
+    return ops.take_along_axis(data, indices, axis, **keywords)
+
+
 NODES = {
     "Gather": ops.gather,
+    "GatherElements": gather_elements,
     "Mod": ops.mod,
 }
 

@@ -1,3 +1,3 @@
-from benchmarks.workloads import diagonal, gather, mod
+from benchmarks.workloads import diagonal, gather, lookup, mod, scatter
 
-WORKLOADS = [*diagonal.WORKLOADS, *gather.WORKLOADS, *mod.WORKLOADS]
+WORKLOADS = [w for family in (diagonal, gather, mod, lookup, scatter) for w in family.WORKLOADS]

@@ -48,6 +48,15 @@ struct Shape {
   }
 };
 
+// The size that these broadcast to, or -1 if they do not.
+inline int64_t broadcast_size(std::initializer_list<int64_t> sizes) {
+  int64_t common = 1;
+  for (const int64_t size : sizes) {
+    if (size != 1) common = common == 1 || common == size ? size : -1;
+  }
+  return common;
+}
+
 // `data` is aligned to 16 bytes.
 struct Array {
   std::byte* data;

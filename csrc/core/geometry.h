@@ -28,6 +28,11 @@ constexpr int alignment_of(int64_t bytes) {
 // Whether 32-bit offsets serve an array: Divisor needs the top bit, and the last block overshoots.
 constexpr bool fits_32_bits(int64_t bytes) { return bytes < (int64_t{1} << 31) - (1 << 20); }
 
+// The log2 of the fewest lanes, a power of two up to `most`, that give each item its own.
+constexpr int lane_bits_for(int64_t items, int most) {
+  return std::bit_width(uint64_t(clamp<int64_t>(items, 1, most) - 1));
+}
+
 // A flat range of items, cut into one tile a block. A thread's items lie a block's width apart,
 // so that each access of a warp is contiguous.
 template <int kItemsPerThread>

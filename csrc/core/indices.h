@@ -5,12 +5,15 @@
 
 namespace gpuops {
 
-// What an index outside [-n, n) becomes. The values are stored in exported programs.
-enum class Mode : int32_t { kFill = 0, kClip = 1, kWrap = 2 };
+// What an index outside [-n, n) becomes. kDrop is kFill with negative indices outside too. The
+// values are stored in exported programs.
+enum class Mode : int64_t { kFill = 0, kClip = 1, kWrap = 2, kDrop = 3 };
 
 // An empty axis has no position to clip or wrap to.
-constexpr bool is_valid_mode(int64_t mode, int64_t axis_size) {
-  return mode == int(Mode::kFill) || (axis_size > 0 && mode > 0 && mode <= int(Mode::kWrap));
+constexpr bool is_valid_mode(int64_t value, int64_t axis_size) {
+  const Mode mode{value};
+  return mode == Mode::kFill || mode == Mode::kDrop ||
+         (axis_size > 0 && (mode == Mode::kClip || mode == Mode::kWrap));
 }
 
 template <class Offset>
@@ -42,9 +45,12 @@ struct Integers {
   }
 };
 
+// Out of line, since a 64-bit division is long and each unrolled index would have its own.
+GPUOPS_OUT_OF_LINE inline uint64_t rarely_modulo(uint64_t a, uint64_t b) { return a % b; }
+
 // An axis, and how indices are brought into it.
 struct IndexRange {
-  int64_t size;  // Positive, unless the mode is kFill.
+  int64_t size;  // Positive, if the mode clips or wraps.
   Mode mode;
   bool is_signed;
 
@@ -52,11 +58,12 @@ struct IndexRange {
   template <class Offset>
   GPUOPS_INLINE Offset resolve(int64_t index) const {
     if (uint64_t(index) < uint64_t(size)) return index;
+    if (mode == Mode::kDrop) return kOutside<Offset>;
     const bool negative = is_signed && index < 0;
     if (negative && index + size >= 0) return index + size;
     if (mode == Mode::kFill) return kOutside<Offset>;
     if (mode == Mode::kClip) return negative ? 0 : size - 1;
-    const uint64_t wrapped = uint64_t(negative ? ~index : index) % uint64_t(size);
+    const uint64_t wrapped = rarely_modulo(negative ? ~index : index, size);
     return negative ? size - 1 - wrapped : wrapped;
   }
 };
@@ -71,6 +78,13 @@ struct Indices : Integers {
   GPUOPS_INLINE void positions(const Offset (&at)[N], Offset (&positions)[N]) const {
     int64_t values[N];
     load(at, values);
+    bool are_plain = true;
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      positions[i] = values[i];
+      are_plain &= uint64_t(values[i]) < uint64_t(range.size);
+    }
+    if (are_plain) return;
 #pragma unroll
     for (int i = 0; i < N; ++i) positions[i] = range.resolve<Offset>(values[i]);
   }

@@ -7,12 +7,13 @@
 #include <cstdlib>
 
 #include "core/geometry.h"
+#include "core/status.h"
 
 namespace gpuops {
 
-inline int tune(const char* name, int value) {  // TUNE
-  const char* text = getenv(name);              // TUNE
-  return text ? atoi(text) : value;             // TUNE
+inline int64_t tune(const char* name, int value) {  // TUNE
+  const char* text = getenv(name);                  // TUNE
+  return text ? atoi(text) : value;                 // TUNE
 }  // TUNE
 
 struct Grid {
@@ -40,9 +41,8 @@ cudaError_t launch(void (*kernel)(Params...), Grid grid, cudaStream_t stream,
   if (grid.blocks > INT_MAX) return cudaErrorInvalidConfiguration;
   if (grid.shared_bytes > kDefaultSharedBytes) {
     // Always the maximum, so that threads launching different sizes cannot undo each other.
-    const cudaError_t status = cudaFuncSetAttribute(
-        kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, max_shared_bytes());
-    if (status != cudaSuccess) return status;
+    GPUOPS_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                    max_shared_bytes()));
   }
   cudaLaunchConfig_t config{};
   config.gridDim = dim3(grid.blocks);
@@ -51,6 +51,20 @@ cudaError_t launch(void (*kernel)(Params...), Grid grid, cudaStream_t stream,
   config.stream = stream;
   return cudaLaunchKernelEx(&config, kernel, params...);
 }
+
+inline constexpr uint32_t kFullWarp = ~0u;
+
+// A block as groups of 2^lane_bits lanes: the lanes run along a row, and groups take different
+// rows.
+struct LaneGroups {
+  uint32_t lanes, lane, groups, group;
+
+  __device__ explicit LaneGroups(uint32_t lane_bits)
+      : lanes(1u << lane_bits),
+        lane(threadIdx.x & (lanes - 1)),
+        groups(blockDim.x >> lane_bits),
+        group(threadIdx.x >> lane_bits) {}
+};
 
 __device__ __forceinline__ std::byte* dynamic_shared_memory() {
   extern __shared__ __align__(16) std::byte memory[];

@@ -91,17 +91,32 @@ class Indexer {
     for (int i = 0; i < N; ++i) last_strides_[i] = strides_[last_][i];
   }
 
-  GPUOPS_INLINE Offsets<Offset, N> operator()(Offset position) const {
-    Offsets<Offset, N> offsets{};
-#pragma unroll
-    for (int axis = 0; axis < kMaxRank - 1; ++axis) {
-      if (axis >= last_) break;
-      const auto [rest, coordinate] = sizes_[axis].divide(position);
-      for (int i = 0; i < N; ++i) offsets.of[i] += coordinate * strides_[axis][i];
-      position = rest;
+  // The rank is tested once for all the positions.
+  template <int kCount>
+  GPUOPS_INLINE void operator()(const Offset (&positions)[kCount],
+                                Offsets<Offset, N> (&offsets)[kCount]) const {
+    Offset rest[kCount];
+    for (int p = 0; p < kCount; ++p) {
+      rest[p] = positions[p];
+      offsets[p] = {};
     }
-    for (int i = 0; i < N; ++i) offsets.of[i] += position * last_strides_[i];
-    return offsets;
+#pragma unroll 1
+    for (int axis = 0; axis < last_; ++axis) {
+      for (int p = 0; p < kCount; ++p) {
+        const auto [quotient, coordinate] = sizes_[axis].divide(rest[p]);
+        for (int i = 0; i < N; ++i) offsets[p].of[i] += coordinate * strides_[axis][i];
+        rest[p] = quotient;
+      }
+    }
+    for (int p = 0; p < kCount; ++p) {
+      for (int i = 0; i < N; ++i) offsets[p].of[i] += rest[p] * last_strides_[i];
+    }
+  }
+
+  GPUOPS_INLINE Offsets<Offset, N> operator()(Offset position) const {
+    Offsets<Offset, N> offsets[1];
+    (*this)({position}, offsets);
+    return offsets[0];
   }
 
  private:

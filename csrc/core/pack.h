@@ -78,6 +78,14 @@ struct alignas(kBytes < 4 ? 4 : kBytes) Pack {
     }
   }
 
+  // The first kFewer bytes; where these do not fill a word, the rest of it is unspecified.
+  template <int kFewer>
+  GPUOPS_INLINE Pack<kFewer> prefix() const {
+    Pack<kFewer> part;
+    for (int i = 0; i < part.kWords; ++i) part.words[i] = words[i];
+    return part;
+  }
+
   // Lanes must be set in ascending order.
   template <int kLaneBytes>
   GPUOPS_INLINE void set(int lane, const Pack<kLaneBytes>& value) {

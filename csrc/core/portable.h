@@ -9,8 +9,10 @@
 
 #ifdef __CUDACC__
 #define GPUOPS_INLINE __host__ __device__ __forceinline__
+#define GPUOPS_OUT_OF_LINE __host__ __device__ __noinline__
 #else
 #define GPUOPS_INLINE inline
+#define GPUOPS_OUT_OF_LINE
 #endif
 
 namespace gpuops {
@@ -36,6 +38,21 @@ GPUOPS_INLINE constexpr T greater(T a, T b) {
 template <class T>
 GPUOPS_INLINE constexpr T clamp(T value, T low, T high) {
   return lesser(greater(value, low), high);
+}
+
+// The first place in [0, count] at which `is_before` stops holding.
+template <class Offset, class Predicate>
+GPUOPS_INLINE Offset partition_point(Offset count, Predicate is_before) {
+  Offset low = 0, high = count;
+  while (low < high) {
+    const Offset middle = low + (high - low) / 2;
+    if (is_before(middle)) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
 }
 
 GPUOPS_INLINE uint32_t multiply_high(uint32_t a, uint32_t b) {

@@ -180,12 +180,7 @@ class FloatModulus {
   static constexpr T kEpsilon = std::numeric_limits<T>::epsilon();
   static constexpr T kLargest = std::numeric_limits<T>::max() / 8;
 
-#ifdef __CUDACC__
-  __host__ __device__ __noinline__
-#endif
-      static T long_division(T a, T b) {
-    return std::fmod(a, b);
-  }
+  GPUOPS_OUT_OF_LINE static T long_division(T a, T b) { return std::fmod(a, b); }
 
   T divisor_, reciprocal_;
 };

@@ -45,8 +45,9 @@ struct Window {
 template <class Offset>
 class Source {
  public:
-  explicit Source(const Array& array)
-      : data_(array.data), whole_vector_bytes_(array.bytes() / kVectorBytes * kVectorBytes) {}
+  GPUOPS_INLINE Source(const std::byte* data, Offset bytes)
+      : data_(data), whole_vector_bytes_(bytes / kVectorBytes * kVectorBytes) {}
+  explicit Source(const Array& array) : Source(array.data, array.bytes()) {}
 
   GPUOPS_INLINE const std::byte* data() const { return data_; }
 

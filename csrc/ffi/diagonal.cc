@@ -7,11 +7,10 @@ namespace gpuops {
 namespace {
 
 template <Shear kShear>
-ffi::Error handle(cudaStream_t stream, ffi::AnyBuffer x_buffer, ffi::AnyBuffer offset_buffer,
-                  ffi::Result<ffi::AnyBuffer> out_buffer) {
+ffi::Error handle(cudaStream_t stream, Operands operands, Result result) {
   constexpr std::string_view kName = kShear == Shear::kGather ? "diag_gather" : "diag_scatter";
-  const Array x = to_array(x_buffer), offsets = to_array(offset_buffer),
-              out = to_array(*out_buffer);
+  const auto [x, offsets] = last_operands<2>(operands);
+  const Array out = to_array(*result);
   if (!addressable({x, offsets, out}) || x.dtype != out.dtype || !offsets.dtype.is_integer() ||
       !x.shape.broadcasts_to(out.shape, 0) || x.shape[1] != out.shape[1] ||
       !offsets.shape.broadcasts_to(out.shape) || offsets.shape.stride(2) != 1) {
@@ -21,13 +20,9 @@ ffi::Error handle(cudaStream_t stream, ffi::AnyBuffer x_buffer, ffi::AnyBuffer o
   return to_error(kName, shear_rows(kShear, x, offsets, out, stream));
 }
 
-auto signature() {
-  return bind_on_stream().Arg<ffi::AnyBuffer>().Arg<ffi::AnyBuffer>().Ret<ffi::AnyBuffer>();
-}
-
 }  // namespace
 
-XLA_FFI_DEFINE_HANDLER_SYMBOL(DiagGather, handle<Shear::kGather>, signature(), {kCapturable});
-XLA_FFI_DEFINE_HANDLER_SYMBOL(DiagScatter, handle<Shear::kScatter>, signature(), {kCapturable});
+XLA_FFI_DEFINE_HANDLER_SYMBOL(DiagGather, handle<Shear::kGather>, bind_call(), {kCapturable});
+XLA_FFI_DEFINE_HANDLER_SYMBOL(DiagScatter, handle<Shear::kScatter>, bind_call(), {kCapturable});
 
 }  // namespace gpuops

@@ -10,28 +10,28 @@ namespace gpuops {
 namespace {
 
 Kind kind_of(ffi::DataType type) {
-  using enum ffi::DataType;
+  using Type = ffi::DataType;
   switch (type) {
-    case PRED:
+    case Type::PRED:
       return Kind::kBool;
-    case S8:
-    case S16:
-    case S32:
-    case S64:
+    case Type::S8:
+    case Type::S16:
+    case Type::S32:
+    case Type::S64:
       return Kind::kSigned;
-    case U8:
-    case U16:
-    case U32:
-    case U64:
+    case Type::U8:
+    case Type::U16:
+    case Type::U32:
+    case Type::U64:
       return Kind::kUnsigned;
-    case F16:
-    case F32:
-    case F64:
+    case Type::F16:
+    case Type::F32:
+    case Type::F64:
       return Kind::kFloat;
-    case BF16:
+    case Type::BF16:
       return Kind::kBFloat;
-    case C64:
-    case C128:
+    case Type::C64:
+    case Type::C128:
       return Kind::kComplex;
     default:
       return Kind::kOpaque;
@@ -54,11 +54,23 @@ Array to_array(const ffi::AnyBuffer& buffer) {
           shape.leading(1)};
 }
 
+Array operand(const Operands& operands, int64_t position) {
+  if (position < 0 || position >= int64_t(operands.size())) return {};
+  const auto buffer = operands.get<ffi::AnyBuffer>(position);
+  return buffer.has_value() ? to_array(*buffer) : Array{};
+}
+
 bool addressable(std::initializer_list<Array> arrays) {
   return std::ranges::all_of(arrays, [](const Array& array) {
     return array.dtype.bytes > 0 &&
            (array.bytes() == 0 || reinterpret_cast<uintptr_t>(array.data) % kVectorBytes == 0);
   });
+}
+
+Pack<kVectorBytes> to_pattern(PatternAttribute words) {
+  Pack<kVectorBytes> fill{};
+  std::memcpy(&fill, words.begin(), lesser(sizeof(fill), words.size() * sizeof(int64_t)));
+  return fill;
 }
 
 ffi::Error malformed_call(std::string_view function) {

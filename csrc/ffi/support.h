@@ -3,10 +3,13 @@
 
 #include <cuda_runtime_api.h>
 
+#include <array>
 #include <initializer_list>
 #include <string_view>
 
 #include "core/array.h"
+#include "core/geometry.h"
+#include "core/pack.h"
 #include "xla/ffi/api/ffi.h"
 
 namespace gpuops {
@@ -16,13 +19,37 @@ namespace ffi = xla::ffi;
 // Every handler only enqueues kernels on XLA's stream, so XLA may capture it in a CUDA graph.
 inline constexpr auto kCapturable = ffi::Traits::kCmdBufferCompatible;
 
-inline auto bind_on_stream() { return ffi::Ffi::Bind().Ctx<ffi::PlatformStream<cudaStream_t>>(); }
+// The stream, the operands and the result.
+inline auto bind_call() {
+  return ffi::Ffi::Bind()
+      .Ctx<ffi::PlatformStream<cudaStream_t>>()
+      .RemainingArgs()
+      .Ret<ffi::AnyBuffer>();
+}
+
+using Operands = ffi::RemainingArgs;
+using Result = ffi::Result<ffi::AnyBuffer>;
 
 // Drops the last axis, which has size 1 and is there only for XLA's partitioner.
 Array to_array(const ffi::AnyBuffer& buffer);
 
+// Not addressable if there is no such operand.
+Array operand(const Operands& operands, int64_t position);
+
+// The last N, since the Python layer may put one for the partitioner before them.
+template <int N>
+std::array<Array, N> last_operands(const Operands& operands) {
+  std::array<Array, N> arrays;
+  for (int i = 0; i < N; ++i) arrays[i] = operand(operands, int64_t(operands.size()) - N + i);
+  return arrays;
+}
+
 // Whether kernels can address these: whole bytes, aligned to a vector.
 bool addressable(std::initializer_list<Array> arrays);
+
+// The bytes of one element, repeated to the width of a vector.
+using PatternAttribute = ffi::Span<const int64_t>;
+Pack<kVectorBytes> to_pattern(PatternAttribute words);
 
 // For buffers that the Python layer would not have sent.
 ffi::Error malformed_call(std::string_view function);

@@ -1,6 +1,6 @@
 #include "kernels/mod.h"
 
-#include "core/floats.cuh"
+#include "core/numbers.cuh"
 #include "core/remainder.h"
 #include "kernels/elementwise.cuh"
 

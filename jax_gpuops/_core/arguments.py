@@ -90,11 +90,19 @@ def check_fits(function: str, name: str, values: np.ndarray, dtype: Any) -> None
         )
 
 
-def as_array(function: str, name: str, value: ArrayLike) -> Any:
-    """Something that `jit` takes without changing an integer's value. Python scalars stay weak."""
+def as_array(function: str, name: str, value: ArrayLike, *, for_dtype: Any = None) -> Any:
+    """Something that `jit` takes without changing an integer's value. Python scalars stay weak.
+
+    Host integers that are bound `for_dtype` must fit that instead.
+    """
     array = as_host_or_device(function, name, value)
     if not isinstance(array, np.ndarray):
         return array
+    if for_dtype is not None and array.dtype.kind in "iuO":
+        dtype = jax.dtypes.canonicalize_dtype(for_dtype)
+        if is_integer(dtype):
+            check_fits(function, name, array, dtype)
+        return array.astype(dtype)
     is_python_scalar = type(value) in (bool, int, float, complex)
     if array.dtype == object or (is_python_scalar and array.dtype.kind == "u"):
         check_fits(function, name, array, index_dtype())
@@ -126,6 +134,12 @@ def as_int(function: str, name: str, value: Any) -> int:
         raise TypeError(f"{function}: {name} must be a static integer; got {value!r}") from None
 
 
+def as_flag(function: str, name: str, value: Any) -> bool:
+    if not isinstance(value, (int, np.bool_, np.integer)) or value not in (0, 1):
+        raise TypeError(f"{function}: {name} must be True or False; got {value!r}")
+    return bool(value)
+
+
 def as_size(function: str, name: str, value: Any) -> Any:
     if is_symbolic(value):
         return value
@@ -155,6 +169,21 @@ def check_indexable(function: str, name: str, size: Any) -> None:
             f"{function}: {name} is {size}, more than {index_dtype()} can count; "
             "jax_enable_x64 gives int64"
         )
+
+
+def check_summable(function: str, name: str, dtype: np.dtype) -> None:
+    if not jnp.issubdtype(dtype, jnp.number):
+        raise TypeError(f"{function}: {name} must have a numeric dtype; got {dtype}")
+
+
+def cast_within_kind(function: str, name: str, x: jax.Array, dtype: np.dtype) -> jax.Array:
+    """Casts, unless that would drop a fraction or an imaginary part."""
+    for kind in (jnp.inexact, jnp.complexfloating):
+        if jnp.issubdtype(x.dtype, kind) and not jnp.issubdtype(dtype, kind):
+            raise TypeError(
+                f"{function}: {name} must be castable to {dtype} in whole; got {x.dtype}"
+            )
+    return x if x.dtype == dtype else x.astype(dtype)
 
 
 def broadcast_shape(function: str, **shapes: Shape) -> Shape:

@@ -8,9 +8,11 @@ gains a last axis of size 1, as JAX before 0.12 does not split a call that has o
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import jax
+import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
@@ -18,9 +20,18 @@ from jax_gpuops._core.signature import Aval, Shape, Signature
 
 
 def custom_call(
-    target: str, signature: Signature, *operands: jax.Array, **attributes: Any
+    target: str,
+    signature: Signature,
+    *operands: jax.Array,
+    scratch_bytes: Any = None,
+    overwrites: int | None = None,
+    **attributes: Any,
 ) -> jax.Array:
-    """Runs the handler `jax_gpuops_<target>`. For use inside a CUDA lowering."""
+    """Runs the handler `jax_gpuops_<target>`. For use inside a CUDA lowering.
+
+    Scratch is a second result, which each shard gets whole. The result may reuse the buffer of the
+    operand at position `overwrites`.
+    """
     runs_along = signature.runs_along(operands)
     batch_rank = _batch_rank(signature.shape, operands, runs_along)
     shared = [batch_rank > 0 and not any(along[:batch_rank]) for along in runs_along]
@@ -28,20 +39,38 @@ def custom_call(
         (*(_without_leading_ones(x.shape) if is_shared else x.shape), 1)
         for x, is_shared in zip(operands, shared, strict=True)
     ]
-    shared_rank = max(map(len, itertools.compress(shapes, shared)), default=-1)
-    padding = (1,) * max(shared_rank + 1 - batch_rank, 0)
-    result = _custom_call_p.bind(
-        *(
-            x.reshape(shape if is_shared else padding + shape)
-            for x, shape, is_shared in zip(operands, shapes, shared, strict=True)
-        ),
+    scratch = [] if scratch_bytes is None else [((scratch_bytes, 1), np.dtype(np.uint8))]
+    unsplit = [*itertools.compress(shapes, shared), *(shape for shape, _ in scratch)]
+    padding = (1,) * (max(map(len, unsplit), default=0) + 1 - batch_rank if batch_rank else 0)
+    buffers = [
+        x.reshape(shape if is_shared else padding + shape)
+        for x, shape, is_shared in zip(operands, shapes, shared, strict=True)
+    ]
+    if shared[0] and shared != sorted(shared, reverse=True):
+        # The partitioner would follow the shared operand that comes after a split one, but always
+        # follows a first operand that is split. Handlers count their operands from the last.
+        buffers.insert(0, buffers[shared.index(False)])
+    result, *_ = _custom_call_p.bind(
+        *buffers,
         target=f"jax_gpuops_{target}",
-        shape=(*padding, *signature.shape, 1),
-        dtype=signature.dtype,
+        results=(((*padding, *signature.shape, 1), signature.dtype), *scratch),
         batch_rank=len(padding) + batch_rank,
-        attributes=tuple(attributes.items()),
+        overwrites=overwrites,
+        attributes=_Attributes(attributes),
     )
     return result.reshape(signature.shape)
+
+
+def pattern(element: bytes) -> np.ndarray:
+    """An attribute that gives a kernel one element's bits, repeated to 16 bytes."""
+    return np.frombuffer(element * (16 // len(element)), np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class _Attributes:
+    """Hashed by identity, since a primitive's parameters must be hashable and arrays are not."""
+
+    values: dict[str, Any]
 
 
 def _without_leading_ones(shape: Shape) -> Shape:
@@ -65,9 +94,9 @@ def _batch_rank(shape: Shape, operands: Sequence[jax.Array], runs_along: list[li
     return rank
 
 
-def _sharding_rule(operands: Sequence[Aval], result: Aval, batch_rank: int) -> str:
+def _sharding_rule(operands: Sequence[Aval], results: Sequence[Aval], batch_rank: int) -> str:
     """Shardy's rule: the batch axes share their factors, and every other axis has its own."""
-    sizes = list(result.shape[:batch_rank])
+    sizes = list(results[0].shape[:batch_rank])
 
     def name(factor: int) -> str:
         last_letter = ord("z") - ord("i")
@@ -79,7 +108,7 @@ def _sharding_rule(operands: Sequence[Aval], result: Aval, batch_rank: int) -> s
         sizes.extend(aval.shape[split:])
         return f"[{', '.join(map(name, [*range(split), *own]))}]"
 
-    mapping = f"({', '.join(map(factors, operands))})->({factors(result)})"
+    mapping = f"({', '.join(map(factors, operands))})->({', '.join(map(factors, results))})"
     listed = ", ".join(f"{name(factor)}={size}" for factor, size in enumerate(sizes))
     return f"#sdy.op_sharding_rule<{mapping} {{{listed}}}, custom>"
 
@@ -89,22 +118,29 @@ def _custom_call_lowering(
     *operands: Any,
     target: str,
     batch_rank: int,
-    attributes: tuple[tuple[str, Any], ...],
+    overwrites: int | None,
+    attributes: _Attributes,
     **_: Any,
 ) -> Any:
     extra = {}
     if batch_rank:
-        rule = _sharding_rule(ctx.avals_in, ctx.avals_out[0], batch_rank)
+        rule = _sharding_rule(ctx.avals_in, ctx.avals_out, batch_rank)
         extra["sdy.sharding_rule"] = mlir.ir.Attribute.parse(rule)
         extra["mhlo.frontend_attributes"] = mlir.ir_attribute({"num_batch_dims": str(batch_rank)})
-    return jax.ffi.ffi_lowering(target, extra_attributes=extra)(ctx, *operands, **dict(attributes))
+    aliases = {} if overwrites is None else {overwrites: 0}
+    lowering = jax.ffi.ffi_lowering(target, operand_output_aliases=aliases, extra_attributes=extra)
+    return lowering(ctx, *operands, **attributes.values)
 
 
-def _custom_call_abstract_eval(*avals: Aval, shape: Shape, dtype: Any, **_: Any) -> Aval:
+def _custom_call_abstract_eval(*avals: Aval, results: Any, **_: Any) -> list[Aval]:
     sharding = avals[0].sharding.update(spec=jax.P())
-    return avals[0].update(shape=shape, dtype=dtype, weak_type=False, sharding=sharding)
+    return [
+        avals[0].update(shape=shape, dtype=dtype, weak_type=False, sharding=sharding)
+        for shape, dtype in results
+    ]
 
 
 _custom_call_p = Primitive("jax_gpuops_custom_call")
+_custom_call_p.multiple_results = True
 _custom_call_p.def_abstract_eval(_custom_call_abstract_eval)
 mlir.register_lowering(_custom_call_p, _custom_call_lowering)

@@ -1,6 +1,6 @@
 """Makes a JAX primitive from an operation's rules."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -30,6 +30,7 @@ class Operation:
       cuda_lowering: `(signature, *operands) -> result`, in JAX around `custom_call`.
       batching_rule: `(operands, mapped_axes) -> (result, mapped_axis)`; some operand is mapped.
       jvp_rules: for each operand, None or `(tangent, result, *operands) -> tangent`.
+      linear_in: instead of `jvp_rules`, the operands in which together it is linear.
       transpose_rule: `(cotangent, *operands) -> cotangents`, for a linear operation.
     """
 
@@ -41,7 +42,8 @@ class Operation:
         xla_lowering: Rule,
         cuda_lowering: Rule,
         batching_rule: Rule,
-        jvp_rules: Sequence[Rule | None],
+        jvp_rules: Sequence[Rule | None] = (),
+        linear_in: Collection[int] = (),
         transpose_rule: Rule | None = None,
     ) -> None:
         self._name = name
@@ -55,7 +57,10 @@ class Operation:
         mlir.register_lowering(primitive, partial(self._lower, self._for_other_platforms))
         mlir.register_lowering(primitive, partial(self._lower, self._for_cuda), platform="cuda")
         batching.fancy_primitive_batchers[primitive] = partial(self._batch, batching_rule)
-        ad.defjvp2(primitive, *jvp_rules)
+        if linear_in:
+            ad.primitive_jvps[primitive] = partial(self._linear_jvp, linear_in)
+        elif jvp_rules:
+            ad.defjvp2(primitive, *jvp_rules)
         if transpose_rule is not None:
             ad.primitive_transposes[primitive] = partial(_transpose, transpose_rule)
 
@@ -73,6 +78,15 @@ class Operation:
         if all(axis is None for axis in axes):
             return self._primitive.bind(*operands, **params), None
         return rule(operands, axes, **params)
+
+    def _linear_jvp(
+        self, linear_in: Collection[int], primals: Any, tangents: Any, **params: Any
+    ) -> Any:
+        linear = [
+            ad.instantiate_zeros(tangent) if position in linear_in else primal
+            for position, (primal, tangent) in enumerate(zip(primals, tangents, strict=True))
+        ]
+        return self._primitive.bind(*primals, **params), self(*linear, **params)
 
     def _lower(
         self,
@@ -138,9 +152,14 @@ def _transpose(rule: Rule, cotangent: Any, *operands: Any, **params: Any) -> Any
     return rule(cotangent, *operands, **params)
 
 
-def zeros_like_primal(operand: Any) -> jax.Array:
-    """Zeros of the type of an undefined primal's cotangent."""
-    return ad.zeros_like_aval(operand.aval)
+def shift_axis(axis: int, place: int) -> int:
+    """Where `axis` is once a mapped axis has been put at `place`."""
+    return axis + (place <= axis)
+
+
+def broadcast_mapped_axis(x: jax.Array, place: int, size: Any) -> jax.Array:
+    """Gives each example its own copy of an operand that `align_mapped_axes` left shared."""
+    return jax.numpy.broadcast_to(x, (*x.shape[:place], size, *x.shape[place + 1 :]))
 
 
 def align_mapped_axes(

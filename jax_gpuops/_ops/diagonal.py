@@ -13,7 +13,7 @@ from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.custom_call import custom_call
 from jax_gpuops._core.operation import Implementation, Operation, align_mapped_axes
 from jax_gpuops._core.signature import Aval, Signature
-from jax_gpuops._ops import modes, xla_indexing
+from jax_gpuops._ops import modes, sums, xla_indexing
 
 
 def diag_gather(
@@ -120,17 +120,12 @@ def _shear_batching_rule(function: str, operands: Any, axes: Any, **params: Any)
     return _SHEARS[function](*aligned, **params), place
 
 
-def _shear_jvp_rule(function: str, tangent: Any, _: Any, x: Any, offset: Any, **params: Any) -> Any:
-    return _SHEARS[function](tangent, offset, **params)
-
-
 def _shear_transpose_rule(
     transposed: str, cotangent: Any, x: Any, offset: Any, *, width: int, implementation: Any
 ) -> Any:
     shape = x.aval.shape
     sheared = _SHEARS[transposed](cotangent, offset, width=shape[-1], implementation=implementation)
-    broadcast = tuple(a for a, size in enumerate(shape) if size != sheared.shape[a])
-    return (sheared.sum(broadcast, keepdims=True) if broadcast else sheared), None
+    return sums.unbroadcast(sheared, shape), None
 
 
 def _define_shear(function: str, transposed: str) -> Operation:
@@ -140,7 +135,7 @@ def _define_shear(function: str, transposed: str) -> Operation:
         xla_lowering=partial(_shear_xla, function),
         cuda_lowering=partial(_shear_cuda, function),
         batching_rule=partial(_shear_batching_rule, function),
-        jvp_rules=[partial(_shear_jvp_rule, function), None],
+        linear_in=[0],
         transpose_rule=partial(_shear_transpose_rule, transposed),
     )
 

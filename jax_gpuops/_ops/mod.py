@@ -14,7 +14,7 @@ from jax_gpuops._core.custom_call import custom_call
 from jax_gpuops._core.operation import Implementation, Operation
 from jax_gpuops._core.signature import Signature
 from jax_gpuops._ops import elementwise
-from jax_gpuops._ops.xla_indexing import accumulator_dtype
+from jax_gpuops._ops.sums import accumulator_dtype, without_float8
 
 
 def mod(
@@ -37,12 +37,11 @@ def mod(
       ([1, 2], [1, -1])
     """
     arguments.check_implementation("mod", implementation)
-    if not isinstance(fmod, int | np.bool_ | np.integer) or fmod not in (0, 1):
-        raise TypeError(f"mod: fmod must be True or False; got {fmod!r}")
+    fmod = arguments.as_flag("mod", "fmod", fmod)
     a = a if type(a) is int else arguments.as_array("mod", "a", a)
     b = b if type(b) is int else arguments.as_array("mod", "b", b)
     a, b = _adopt_dtype("a", a, b), _adopt_dtype("b", b, a)
-    return _mod(a, b, bool(fmod), implementation)
+    return _mod(a, b, fmod, implementation)
 
 
 def _adopt_dtype(name: str, x: Any, other: Any) -> Any:
@@ -118,11 +117,7 @@ def _mod_xla(a: jax.Array, b: jax.Array, *, fmod: bool) -> jax.Array:
 
 
 def _mod_cuda(signature: Signature, a: jax.Array, b: jax.Array, *, fmod: bool) -> jax.Array:
-    if is_integer(a.dtype) or a.dtype.itemsize > 1:
-        return custom_call("mod_v1", signature, a, b, fmod=fmod)
-    # There is no float8 kernel.
-    wide = Signature(signature.shape, np.dtype(np.float32))
-    return _mod_cuda(wide, a.astype(wide.dtype), b.astype(wide.dtype), fmod=fmod).astype(a.dtype)
+    return without_float8(partial(custom_call, "mod_v1", fmod=fmod), signature, a, b)
 
 
 def _mod_batching_rule(operands: Any, axes: Any, **params: Any) -> Any:

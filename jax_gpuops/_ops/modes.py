@@ -13,9 +13,10 @@ from jax_gpuops._core.arguments import ArrayLike
 
 Mode = Literal["fill", "clip", "wrap", "raise", "check"] | None
 
-# The modes that primitives know, in the order of the kernels' enum.
-KERNEL_MODES = ("fill", "clip", "wrap")
-_MODES = (None, *KERNEL_MODES, "raise", "check")
+# The modes that primitives know, in the order of the kernels' enum. "drop" is "fill" with
+# negative indices out of range too.
+KERNEL_MODES = ("fill", "clip", "wrap", "drop")
+_MODES = (None, "fill", "clip", "wrap", "raise", "check")
 
 
 def apply_mode(
@@ -38,13 +39,14 @@ def apply_mode(
         indices = check(indices, function=function, size=size)
     if mode == "check":
         range_check.check_with_checkify(indices, function=function, size=size)
-    if isinstance(indices, np.ndarray):
-        indices = narrow(indices, wrap=size if mode == "wrap" and not is_symbolic else 0)
+    indices = narrow(indices, wrap=size if mode == "wrap" and not is_symbolic else 0)
     return indices, mode if mode in KERNEL_MODES and size != 0 else "fill"
 
 
-def narrow(indices: np.ndarray, *, wrap: int = 0) -> np.ndarray:
+def narrow(indices: Any, *, wrap: int = 0) -> Any:
     """Host indices in a dtype that JAX keeps. One that it cannot hold stays out of range."""
+    if not isinstance(indices, np.ndarray):
+        return indices
     if indices.dtype != object and jax.dtypes.canonicalize_dtype(indices.dtype) == indices.dtype:
         return indices
     limits = np.iinfo(arguments.index_dtype())
@@ -97,7 +99,7 @@ def resolve(indices: jax.Array, size: Any, mode: str) -> jax.Array:
     bound = jnp.asarray(size, indices.dtype)
     if mode == "wrap":
         return (indices % bound).astype(signed)
-    positions = jnp.where(indices < 0, indices + bound, indices)
+    positions = indices if mode == "drop" else jnp.where(indices < 0, indices + bound, indices)
     if mode == "clip":
         return jnp.clip(positions, 0, bound - 1).astype(signed)
     return jnp.where(positions < 0, bound, jnp.minimum(positions, bound)).astype(signed)

@@ -4,15 +4,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
 from jax_gpuops._core.signature import Shape
-
-
-def accumulator_dtype(dtype: Any) -> np.dtype:
-    is_narrow_float = jnp.issubdtype(dtype, jnp.floating) and dtype.itemsize < 4
-    return np.dtype(np.float32) if is_narrow_float else dtype
+from jax_gpuops._ops.sums import accumulator_dtype
 
 
 def _roles(table: Shape, positions: Shape, axis: int) -> tuple[list[int], list[int], list[int]]:

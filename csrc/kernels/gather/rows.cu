@@ -12,17 +12,15 @@ struct IndexedRows {
 
   template <int N>
   __device__ void locate(const Offset (&rows)[N], Run<Offset> (&runs)[N]) const {
+    Offsets<Offset, 2> at[N];
+    items(rows, at);
     Offset index_at[N], positions[N];
 #pragma unroll
-    for (int i = 0; i < N; ++i) {
-      const auto at = items(rows[i]);
-      runs[i].origin = at[GatherJob::kData];
-      index_at[i] = at[GatherJob::kIndex];
-    }
+    for (int i = 0; i < N; ++i) index_at[i] = at[i][GatherJob::kIndex];
     indices.positions(index_at, positions);
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      runs[i].origin += positions[i] * step_bytes;
+      runs[i].origin = at[i][GatherJob::kData] + positions[i] * step_bytes;
       runs[i].begin = 0;
       runs[i].end = positions[i] == kOutside<Offset> ? 0 : row_bytes;
     }

@@ -18,6 +18,8 @@ constexpr int kMinOutBytes = 64 * 1024;
 constexpr int kCachedTableBytes = 64 * 1024;
 constexpr int kMaxRowsPerBlock = 64;
 constexpr int kMaxThreads = 1024;
+// Large rows leave room for few blocks, which then need more threads to fill the multiprocessor.
+constexpr int kStagedBytesPerThread = 96;
 constexpr int kUnroll = 4;
 
 // A staged row keeps its misalignment, and is followed by one vector of the fill value.
@@ -90,7 +92,6 @@ struct Lookup {
   }
 };
 
-// threadIdx.x is split into a lane along the row and a group that takes every few rows.
 template <int kBytes, int kIndexBytes, class Offset>
 __global__ void __launch_bounds__(kMaxThreads) gather_staged(StagedGather<Offset> job) {
   using Table = Lookup<kBytes, kIndexBytes>;
@@ -99,8 +100,7 @@ __global__ void __launch_bounds__(kMaxThreads) gather_staged(StagedGather<Offset
   std::byte* const shared = dynamic_shared_memory();
   auto* const staged =
       reinterpret_cast<StagedRow<Offset>*>(shared + job.rows_per_block * job.pitch);
-  const uint32_t lanes = 1u << job.lane_bits, lane = threadIdx.x & (lanes - 1);
-  const uint32_t groups = blockDim.x >> job.lane_bits, group = threadIdx.x >> job.lane_bits;
+  const auto [lanes, lane, groups, group] = LaneGroups(job.lane_bits);
 
   const auto [row_block, column_block] = job.column_blocks.divide(blockIdx.x);
   const auto [band, phase] = job.row_period.divide(row_block);
@@ -131,8 +131,7 @@ __global__ void __launch_bounds__(kMaxThreads) gather_staged(StagedGather<Offset
       const Offset out_at = row * job.columns + first_column;
       const uint32_t head = lesser<uint32_t>((Offset{0} - out_at) % kLanes, columns);
       staged[k] = {origin[GatherJob::kIndex] + first_column, out_at, k * job.pitch + skew, head};
-      to_pack(job.fill.template get<UnsignedOf<kBytes>>(0))
-          .store(to + skew + job.fill_position * kBytes);
+      job.fill.template prefix<kBytes>().store(to + skew + job.fill_position * kBytes);
     }
   }
   __pipeline_commit();
@@ -216,9 +215,6 @@ bool suits_staging(const GatherJob& job) {
 }
 
 cudaError_t gather_staged(const GatherJob& job) {
-  // Bytes that a block stages or writes. Several such blocks share a multiprocessor, so that the
-  // copies of some overlap the lookups of others.
-  const int64_t kBlockBytes = tune("BB", 32) * 1024;
   const int index_bytes = job.indices.dtype.bytes;
   const int64_t columns = job.items[0].size;
   const int64_t lanes_per_vector = kVectorBytes / greater<int>(job.item_bytes, index_bytes);
@@ -226,8 +222,11 @@ cudaError_t gather_staged(const GatherJob& job) {
   const int64_t rows = row_layout.count();
   const int64_t row_bytes = job.indices.range.size * job.item_bytes,
                 pitch = staged_bytes(row_bytes);
+  // Bytes that a block stages or writes: few, so that many blocks share a multiprocessor and the
+  // copies of some overlap the lookups of others. Misaligned indices cost more, so serve more rows.
+  const int64_t most_bytes = (columns % lanes_per_vector == 0 ? 16 : 32) * 1024;
   const int64_t spread = ceil_div(job.out.bytes(), int64_t{2} * multiprocessor_count() + 1);
-  const int64_t block_bytes = clamp<int64_t>(spread, kBlockThreads * kVectorBytes, kBlockBytes);
+  const int64_t block_bytes = clamp<int64_t>(spread, kBlockThreads * kVectorBytes, most_bytes);
 
   // A block writes several times what it stages, unless that would leave multiprocessors idle.
   const int64_t span_bytes = greater(block_bytes, lesser(8 * row_bytes, spread));
@@ -242,10 +241,10 @@ cudaError_t gather_staged(const GatherJob& job) {
                              ? lanes_per_vector / std::gcd(columns, lanes_per_vector)
                              : 1;
   const int64_t row_blocks = ceil_div(rows, rows_per_block * period) * period;
-  const int threads = clamp<int>(std::bit_floor(uint64_t(rows_per_block * pitch / tune("BPT", 96))),
-                                 kBlockThreads, kMaxThreads);
-  const int lanes = lesser<uint64_t>(
-      std::bit_ceil(uint64_t(ceil_div(span / lanes_per_vector, kUnroll))), threads);
+  const int threads =
+      clamp<int>(std::bit_floor(uint64_t(rows_per_block * pitch / kStagedBytesPerThread)),
+                 kBlockThreads, kMaxThreads);
+  const int lane_bits = lane_bits_for(ceil_div(span / lanes_per_vector, kUnroll), threads);
   const int64_t highest_plain = int64_t{1}
                                 << lesser(8 * index_bytes - job.indices.range.is_signed, 31);
 
@@ -261,7 +260,7 @@ cudaError_t gather_staged(const GatherJob& job) {
         .pitch = uint32_t(pitch),
         .fill_position = uint32_t((pitch - kVectorBytes) / job.item_bytes),
         .plain_limit = uint32_t(lesser(job.indices.range.size, highest_plain)),
-        .lane_bits = uint32_t(std::countr_zero(unsigned(lanes))),
+        .lane_bits = uint32_t(lane_bits),
         .rows_per_block = uint32_t(rows_per_block),
         .columns_per_block = uint32_t(span),
         .column_blocks = Divisor<uint32_t>(column_blocks),

@@ -6,41 +6,68 @@ namespace {
 
 constexpr int kUnroll = 4;
 
+// Units in the order of the output.
+template <class Offset>
+struct InOrder {
+  Offset count;
+
+  __device__ Offset operator()(Offset step) const { return step < count ? step : kOutside<Offset>; }
+};
+
+// Each matrix of the output is walked a strip of columns at a time. Where each column has its own
+// indices, the data that a strip reads at random then stays in L2.
+template <class Offset>
+struct InStrips {
+  Offset count;  // With the last strip of each matrix padded.
+  Offset columns;
+  uint32_t width_bits;
+  Divisor<Offset> rows, strips;
+
+  __device__ Offset operator()(Offset step) const {
+    const auto [strip_number, row] = rows.divide(step >> width_bits);
+    const auto [matrix, strip] = strips.divide(strip_number);
+    const Offset column = (strip << width_bits) + (step & ((1u << width_bits) - 1));
+    return step < count && column < columns ? (matrix * rows.value() + row) * columns + column
+                                            : kOutside<Offset>;
+  }
+};
+
 template <class Offset>
 struct UnitGather {
   const std::byte* data;
   std::byte* out;
   Indices indices;
-  Offset count, step_bytes;
+  Offset step_bytes;
   Divisor<Offset> units_per_item;
   Pack<kVectorBytes> fill;
   Indexer<Offset, 2> items;
 };
 
-template <int kBytes, class Offset>
-__global__ void __launch_bounds__(kBlockThreads) gather_units(UnitGather<Offset> job) {
-  Offset unit[kUnroll], data_at[kUnroll], index_at[kUnroll], positions[kUnroll];
+template <int kBytes, class Offset, class Order>
+__global__ void __launch_bounds__(kBlockThreads) gather_units(Order order, UnitGather<Offset> job) {
+  Offset units[kUnroll], items[kUnroll], parts[kUnroll], index_at[kUnroll], positions[kUnroll];
 #pragma unroll
   for (int i = 0; i < kUnroll; ++i) {
-    unit[i] = FlatTiling<kUnroll>::template item<Offset>(blockIdx.x, threadIdx.x, i);
-    const auto [item, part] = job.units_per_item.divide(lesser(unit[i], job.count - 1));
-    const auto at = job.items(item);
-    data_at[i] = at[GatherJob::kData] + part * kBytes;
-    index_at[i] = at[GatherJob::kIndex];
+    units[i] = order(FlatTiling<kUnroll>::template item<Offset>(blockIdx.x, threadIdx.x, i));
+    const auto place = job.units_per_item.divide(units[i] == kOutside<Offset> ? 0 : units[i]);
+    items[i] = place.quotient;
+    parts[i] = place.remainder;
   }
+  Offsets<Offset, 2> at[kUnroll];
+  job.items(items, at);
+#pragma unroll
+  for (int i = 0; i < kUnroll; ++i) index_at[i] = at[i][GatherJob::kIndex];
   job.indices.positions(index_at, positions);
   Pack<kBytes> values[kUnroll];
 #pragma unroll
   for (int i = 0; i < kUnroll; ++i) {
-    for (int word = 0; word < values[i].kWords; ++word)
-      values[i].words[word] = job.fill.words[word];
-    if (positions[i] != kOutside<Offset>) {
-      values[i] = Pack<kBytes>::load(job.data + (data_at[i] + positions[i] * job.step_bytes));
-    }
+    const Offset from = at[i][GatherJob::kData] + parts[i] * kBytes + positions[i] * job.step_bytes;
+    values[i] = positions[i] == kOutside<Offset> ? job.fill.template prefix<kBytes>()
+                                                 : Pack<kBytes>::load(job.data + from);
   }
 #pragma unroll
   for (int i = 0; i < kUnroll; ++i) {
-    if (unit[i] < job.count) values[i].store(job.out + unit[i] * kBytes);
+    if (units[i] != kOutside<Offset>) values[i].store(job.out + units[i] * kBytes);
   }
 }
 
@@ -48,20 +75,41 @@ __global__ void __launch_bounds__(kBlockThreads) gather_units(UnitGather<Offset>
 
 cudaError_t gather_units(const GatherJob& job) {
   const int unit_bytes = alignment_of(job.item_bytes);
-  return job.with_offset([&]<class Offset>() {
-    const UnitGather<Offset> units{.data = job.data.data,
-                                   .out = job.out.data,
-                                   .indices = job.indices,
-                                   .count = Offset(job.out.bytes() / unit_bytes),
-                                   .step_bytes = Offset(job.step_bytes),
-                                   .units_per_item = Divisor<Offset>(job.item_bytes / unit_bytes),
-                                   .fill = job.fill,
-                                   .items = Indexer<Offset, 2>(job.items)};
-    return dispatch_width<kVectorBytes / 2>(unit_bytes, [&]<int kBytes>() {
-      return launch(gather_units<kBytes, Offset>, {FlatTiling<kUnroll>::blocks(units.count)},
-                    job.stream, units);
-    });
-  });
+  const int64_t units_per_item = job.item_bytes / unit_bytes, count = job.out.bytes() / unit_bytes;
+
+  // Well under any GPU's L2, which the indices and the output pass through too.
+  constexpr int64_t kCachedBytes = 2 << 20;
+  const int64_t size = job.indices.range.size;
+  const int64_t columns = job.items[0].size * units_per_item, rows = job.items[1].size;
+  const int64_t strip_bytes = std::bit_floor(
+      uint64_t(greater<int64_t>(kCachedBytes / greater<int64_t>(size, 1), 2 * kSectorBytes)));
+  const bool walks_strips = job.items[0].strides[GatherJob::kData] == job.item_bytes &&
+                            job.items.rank() > 1 && job.items[1].strides[GatherJob::kData] == 0 &&
+                            columns * unit_bytes >= 2 * strip_bytes &&
+                            size * strip_bytes <= 8 * kCachedBytes;
+  const int64_t width = strip_bytes / unit_bytes, strips = ceil_div(columns, width);
+  const int64_t steps = walks_strips ? count / columns * strips * width : count;
+
+  return dispatch_offset(
+      {job.data.bytes(), job.index_array.bytes(), steps * unit_bytes}, [&]<class Offset>() {
+        const UnitGather<Offset> units{.data = job.data.data,
+                                       .out = job.out.data,
+                                       .indices = job.indices,
+                                       .step_bytes = Offset(job.step_bytes),
+                                       .units_per_item = Divisor<Offset>(units_per_item),
+                                       .fill = job.fill,
+                                       .items = Indexer<Offset, 2>(job.items)};
+        const auto run = [&]<class Order>(Order order) {
+          return dispatch_width<kVectorBytes / 2>(unit_bytes, [&]<int kBytes>() {
+            return launch(gather_units<kBytes, Offset, Order>, {FlatTiling<kUnroll>::blocks(steps)},
+                          job.stream, order, units);
+          });
+        };
+        if (!walks_strips) return run(InOrder<Offset>{Offset(steps)});
+        return run(InStrips<Offset>{Offset(steps), Offset(columns),
+                                    uint32_t(std::countr_zero(uint64_t(width))),
+                                    Divisor<Offset>(rows), Divisor<Offset>(strips)});
+      });
 }
 
 }  // namespace gpuops

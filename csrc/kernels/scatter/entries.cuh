@@ -1,0 +1,136 @@
+// The terms of a scatter of rows: for each entry, the output row that it names and the row it adds.
+#pragma once
+
+#include "kernels/scatter/sort.h"
+#include "kernels/scatter/strategies.h"
+
+namespace gpuops {
+
+// A scatter as batches of entries that each add `width` columns. Batches share their indices.
+struct RowLayout {
+  int64_t width = 1;
+  int64_t column_stride = 1;  // In the updates; 0 where they are broadcast along a row.
+  Layout<2> batches;          // To an element of the output and of the updates.
+  Layout<kOperands> entries;  // The output and the updates are counted in rows.
+  bool fits;
+
+  int64_t update_row_size() const { return column_stride ? width : 1; }
+
+  explicit RowLayout(const ScatterJob& job) {
+    Layout<2> windows;
+    const auto is_window = [](const auto& strides) {
+      return strides[kOut] != 0 && strides[kIndex] == 0 && strides[kSource] == 0 &&
+             strides[kWeight] == 0;
+    };
+    for (const auto& [size, strides] : job.axes) {
+      if (is_window(strides)) windows.add({size, {strides[kOut], strides[kUpdate]}});
+    }
+    // A row lies inside the indexed axis, and inside every summed one.
+    const auto row = windows[0];
+    const auto is_outside_row = [&](const auto& axis) {
+      return axis.size == 1 || is_window(axis.strides) || axis.strides[kUpdate] % row.size == 0;
+    };
+    const bool has_rows = row.strides[0] == 1 && job.step % row.size == 0 &&
+                          (row.strides[1] == 0 ||
+                           (row.strides[1] == 1 && std::ranges::all_of(job.axes, is_outside_row)));
+    if (has_rows) width = row.size, column_stride = row.strides[1];
+    batches = has_rows ? windows.outer() : windows;
+    // Summed axes go innermost, so that sorted indices give each output row one run of entries.
+    for (const bool summed : {true, false}) {
+      for (auto [size, strides] : job.axes) {
+        if (is_window(strides) || (strides[kOut] == 0) != summed) continue;
+        strides[kOut] /= width;
+        strides[kUpdate] /= update_row_size();
+        entries.add({size, strides});
+      }
+    }
+    fits = windows.fits() && entries.fits();
+  }
+};
+
+template <class Offset>
+struct Entries {
+  // Rows that stand for no memory.
+  static constexpr Offset kSkipped = kOutside<Offset>, kFilled = kSkipped - 1;
+
+  Offset count;
+  Indices indices;
+  Offset rows_per_position;
+  Pairs<Offset, Offset> sorted{};  // Keys and entry numbers; null if the entries are in order.
+  // The rest, up to `offsets`, is for weighted rows.
+  Integers sources;
+  const void* weights = nullptr;
+  int64_t source_count = 0;
+  Offset rows_per_source = 0;
+  Indexer<Offset, kOperands> offsets;
+
+  Entries(const ScatterJob& job, const RowLayout& layout)
+      : count(layout.entries.count()),
+        indices(job.positions()),
+        rows_per_position(job.step / layout.width),
+        sources(job.weighted ? job.weighted->sources : job.indices),
+        offsets(layout.entries) {
+    if (!job.weighted) return;
+    weights = job.weighted->weights.data;
+    source_count = job.updates.shape[job.axis];
+    rows_per_source = job.source_step / layout.update_row_size();
+  }
+
+  // A key is the output row, or kOutside.
+  template <int N>
+  __device__ void read_keys(const Offsets<Offset, kOperands> (&at)[N], Offset (&keys)[N]) const {
+    Offset index_at[N];
+#pragma unroll
+    for (int i = 0; i < N; ++i) index_at[i] = at[i][kIndex];
+    indices.positions(index_at, keys);
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      if (keys[i] != kOutside<Offset>) keys[i] = keys[i] * rows_per_position + at[i][kOut];
+    }
+  }
+
+  // The entries at these places of the sorted order, which are below `count`.
+  template <bool kWeighted, int N, class S>
+  __device__ void read(const Offset (&places)[N], Offset (&keys)[N], Offset (&rows)[N],
+                       S (&scales)[N]) const {
+    Offset numbers[N];
+    Offsets<Offset, kOperands> at[N];
+    if (sorted.keys) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        numbers[i] = sorted.values[places[i]];
+        keys[i] = sorted.keys[places[i]];
+      }
+      offsets(numbers, at);
+    } else {
+      offsets(places, at);
+      read_keys(at, keys);
+    }
+#pragma unroll
+    for (int i = 0; i < N; ++i) rows[i] = at[i][kUpdate];
+    if constexpr (kWeighted) {
+      int64_t found[N];
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        numbers[i] = at[i][kSource];
+        scales[i] = static_cast<const S*>(weights)[at[i][kWeight]];
+      }
+      sources.load(numbers, found);
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        rows[i] += Offset(found[i]) * rows_per_source;
+        if (uint64_t(found[i]) >= uint64_t(source_count))
+          rows[i] = found[i] < 0 ? kSkipped : kFilled;
+      }
+    }
+  }
+
+  __device__ Offset key_at(Offset place) const {
+    Offset key[1], row[1];
+    int scale[1];
+    read<false>({place}, key, row, scale);
+    return key[0];
+  }
+};
+
+}  // namespace gpuops

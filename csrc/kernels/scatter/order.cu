@@ -1,0 +1,100 @@
+#include "kernels/scatter/order.h"
+
+#include "core/launch.cuh"
+#include "core/status.h"
+
+namespace gpuops {
+namespace {
+
+constexpr int kUnroll = 4;
+// Below this, searching for a row costs more than writing it twice.
+constexpr int kMinSearchedRowBytes = 64;
+constexpr int kMaxZeroedBytesPerBlock = 64 * 1024;
+
+template <class Offset>
+__global__ void __launch_bounds__(kBlockThreads)
+    list_entries(Entries<Offset> entries, Pairs<Offset, Offset> pairs) {
+  Offset numbers[kUnroll], keys[kUnroll];
+  const auto number = [](int i) {
+    return FlatTiling<kUnroll>::template item<Offset>(blockIdx.x, threadIdx.x, i);
+  };
+#pragma unroll
+  for (int i = 0; i < kUnroll; ++i) numbers[i] = lesser(number(i), entries.count - 1);
+  Offsets<Offset, kOperands> at[kUnroll];
+  entries.offsets(numbers, at);
+  entries.read_keys(at, keys);
+#pragma unroll
+  for (int i = 0; i < kUnroll; ++i) {
+    if (number(i) >= entries.count) break;
+    pairs.keys[numbers[i]] = keys[i];
+    pairs.values[numbers[i]] = numbers[i];
+  }
+}
+
+// Zeroes each vector that overlaps a row absent from the sorted keys. The sums are written later.
+template <class Offset>
+__global__ void __launch_bounds__(kBlockThreads)
+    zero_unnamed_rows(const Offset* keys, Offset count, std::byte* out, uint64_t out_bytes,
+                      Divisor<uint64_t> row_bytes, uint32_t block_bytes) {
+  const uint64_t begin = uint64_t{blockIdx.x} * block_bytes,
+                 end = lesser(begin + block_bytes, out_bytes);
+  const uint64_t first_row = row_bytes.divide(begin).quotient, row = first_row + threadIdx.x;
+  __shared__ bool is_unnamed[kBlockThreads];
+  if (row * row_bytes.value() < end) {
+    const Offset place = partition_point(count, [&](Offset i) { return keys[i] < row; });
+    is_unnamed[threadIdx.x] = place == count || keys[place] != row;
+  }
+  __syncthreads();
+  for (uint64_t at = begin + threadIdx.x * kVectorBytes; at < end;
+       at += kBlockThreads * kVectorBytes) {
+    const auto [first, column] = row_bytes.divide(at);
+    const uint32_t local = first - first_row, bytes = lesser<uint64_t>(end - at, kVectorBytes);
+    if (is_unnamed[local] || (column + bytes > row_bytes.value() && is_unnamed[local + 1])) {
+      Pack<kVectorBytes>{}.store_up_to(out + at, bytes);
+    }
+  }
+}
+
+}  // namespace
+
+template <class Offset>
+cudaError_t put_in_order(const ScatterJob& job, const RowLayout& layout, Entries<Offset>& entries,
+                         Scratch& scratch) {
+  const bool needs_zeros = !job.accumulates() && job.method != ScatterMethod::kPresortedComplete;
+  if (job.method != ScatterMethod::kSort) return needs_zeros ? job.zero_out() : cudaSuccess;
+
+  auto pairs = Pairs<Offset, Offset>::take(scratch, entries.count);
+  if (!scratch.fits()) return kScratchTooSmall;
+  GPUOPS_TRY(launch(list_entries<Offset>, {FlatTiling<kUnroll>::blocks(entries.count)}, job.stream,
+                    entries, pairs));
+  // One more than the last key needs its own value, so that kOutside sorts after them all.
+  uint64_t key_count = job.out.shape[job.axis] * entries.rows_per_position;
+  for (int axis = 0; axis < layout.entries.rank(); ++axis) {
+    key_count += (layout.entries[axis].size - 1) * layout.entries[axis].strides[kOut];
+  }
+  const int key_bits = lesser<int>(std::bit_width(key_count), 8 * sizeof(Offset));
+  GPUOPS_TRY(sort_pairs(pairs, entries.count, 0, key_bits, scratch, job.stream));
+  entries.sorted = pairs;
+  if (!needs_zeros) return cudaSuccess;
+
+  const int64_t row_bytes = layout.width * job.dtype.bytes,
+                rows = job.out_elements() / layout.width;
+  // Zeroing everything wastes little if few rows are named, or if the updates dwarf the output.
+  const int64_t count = entries.count;
+  if (layout.batches.rank() > 0 || row_bytes < kMinSearchedRowBytes || count < rows / 16 ||
+      count > 8 * rows) {
+    return job.zero_out();
+  }
+  const int64_t block_bytes = lesser<int64_t>(
+      (kBlockThreads - 2) * row_bytes / kVectorBytes * kVectorBytes, kMaxZeroedBytesPerBlock);
+  return launch(zero_unnamed_rows<Offset>, {ceil_div(job.out.bytes(), block_bytes)}, job.stream,
+                pairs.keys, count, job.out.data, job.out.bytes(), Divisor<uint64_t>(row_bytes),
+                block_bytes);
+}
+
+template cudaError_t put_in_order(const ScatterJob&, const RowLayout&, Entries<uint32_t>&,
+                                  Scratch&);
+template cudaError_t put_in_order(const ScatterJob&, const RowLayout&, Entries<uint64_t>&,
+                                  Scratch&);
+
+}  // namespace gpuops

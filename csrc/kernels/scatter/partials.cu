@@ -1,0 +1,99 @@
+#include "kernels/scatter/partials.cuh"
+
+#include "core/divisor.h"
+
+namespace gpuops {
+namespace {
+
+constexpr int kColumnsPerLane = 4;
+constexpr int kUnroll = 8;
+
+// A block takes a strip of one sum's columns; its groups of lanes take the chunks in turn.
+template <class T>
+__global__ void __launch_bounds__(kBlockThreads)
+    add_in_order(Partials<Sum<T>> partials, Output<T> out, int64_t out_elements,
+                 Divisor<uint32_t> strips, uint32_t lane_bits, uint32_t spacing) {
+  using S = Sum<T>;
+  using P = Partials<S>;
+  const auto [number, strip] = strips.divide(blockIdx.x);
+  const uint32_t first = number * spacing;
+  const int64_t target = partials.target(first, P::kBegun);
+  if (target == P::kUnused) return;
+  const LaneGroups threads(lane_bits);
+  const int64_t width = lesser(partials.width, out_elements - target);
+  const auto column = [&](int i) {
+    return (int64_t{strip} * kColumnsPerLane + i) * threads.lanes + threads.lane;
+  };
+
+  S sums[kColumnsPerLane];
+  for (int i = 0; i < kColumnsPerLane; ++i) {
+    sums[i] = threads.group == 0 && column(i) < width ? partials.row(first, P::kBegun)[column(i)]
+                                                      : empty_sum<S>();
+  }
+  const auto members = [&](int64_t next) {
+    uint32_t mask = 0;
+#pragma unroll
+    for (int u = 0; u < kUnroll; ++u) {
+      const int64_t chunk = next + u * threads.groups;
+      mask |= (chunk < partials.chunks && partials.target(chunk, P::kContinued) == target) << u;
+    }
+    return mask;
+  };
+  int64_t next = first + 1 + threads.group;
+  for (uint32_t belongs = members(next); belongs != 0;) {
+    S terms[kUnroll][kColumnsPerLane];
+#pragma unroll
+    for (int u = 0; u < kUnroll; ++u) {
+      const S* row = partials.row(next + u * threads.groups, P::kContinued);
+      for (int i = 0; i < kColumnsPerLane; ++i) {
+        terms[u][i] = (belongs >> u & 1) && column(i) < width ? row[column(i)] : empty_sum<S>();
+      }
+    }
+    next += kUnroll * threads.groups;
+    belongs = belongs >> (kUnroll - 1) ? members(next) : 0;
+#pragma unroll
+    for (int u = 0; u < kUnroll; ++u) {
+      for (int i = 0; i < kColumnsPerLane; ++i) sums[i] += terms[u][i];
+    }
+  }
+
+  __shared__ S shared[kColumnsPerLane][kBlockThreads];
+  for (uint32_t half = kBlockThreads / 2; half >= threads.lanes; half /= 2) {
+    if (half <= threadIdx.x && threadIdx.x < 2 * half) {
+      for (int i = 0; i < kColumnsPerLane; ++i) shared[i][threadIdx.x] = sums[i];
+    }
+    __syncthreads();
+    if (threadIdx.x < half) {
+      for (int i = 0; i < kColumnsPerLane; ++i) sums[i] += shared[i][threadIdx.x + half];
+    }
+  }
+  for (int i = 0; i < kColumnsPerLane; ++i) {
+    if (threads.group == 0 && column(i) < width) out.write(target + column(i), sums[i]);
+  }
+}
+
+}  // namespace
+
+template <class T>
+cudaError_t add_partials(const Partials<Sum<T>>& partials, const Output<T>& out,
+                         int64_t out_elements, PartialsPlan plan, cudaStream_t stream) {
+  const int lane_bits =
+      lane_bits_for(ceil_div(partials.width, kColumnsPerLane), kBlockThreads / plan.groups);
+  const int64_t strips = ceil_div(partials.width, kColumnsPerLane << lane_bits);
+  return launch(add_in_order<T>, {partials.chunks / plan.spacing * strips}, stream, partials, out,
+                out_elements, Divisor<uint32_t>(strips), lane_bits, plan.spacing);
+}
+
+#define GPUOPS_INSTANTIATE(T)                                                           \
+  template cudaError_t add_partials(const Partials<Sum<T>>&, const Output<T>&, int64_t, \
+                                    PartialsPlan, cudaStream_t)
+GPUOPS_INSTANTIATE(uint8_t);
+GPUOPS_INSTANTIATE(uint16_t);
+GPUOPS_INSTANTIATE(uint32_t);
+GPUOPS_INSTANTIATE(uint64_t);
+GPUOPS_INSTANTIATE(__half);
+GPUOPS_INSTANTIATE(__nv_bfloat16);
+GPUOPS_INSTANTIATE(float);
+GPUOPS_INSTANTIATE(double);
+
+}  // namespace gpuops

@@ -1,0 +1,181 @@
+// For many single elements and a large output. Sorting on only the high bits of their targets, with
+// the values carried along, leaves buckets that each fit a table in shared memory.
+#include "core/status.h"
+#include "kernels/scatter/partials.cuh"
+#include "kernels/scatter/sort.h"
+#include "kernels/scatter/strategies.h"
+#include "kernels/scatter/table.cuh"
+
+namespace gpuops {
+namespace {
+
+constexpr int kUnroll = 4;
+// CUB sorts this many bits in a pass.
+constexpr int kRadixBits = 8;
+constexpr int kMinBinBits = 8, kMaxBinBits = 13;
+
+template <class T>
+using Carried = UnsignedOf<greater<int>(sizeof(T), 2)>;
+
+template <int kBytes, class Value>
+__global__ void __launch_bounds__(kBlockThreads)
+    list_terms(const std::byte* updates, Indices indices, uint32_t count, uint32_t step,
+               Indexer<uint32_t, 3> terms, Pairs<uint32_t, Value> pairs) {
+  uint32_t term[kUnroll], index_at[kUnroll], rows[kUnroll];
+  Offsets<uint32_t, 3> at[kUnroll];
+  Value values[kUnroll];
+#pragma unroll
+  for (int i = 0; i < kUnroll; ++i) {
+    term[i] = lesser(FlatTiling<kUnroll>::item<uint32_t>(blockIdx.x, threadIdx.x, i), count);
+    index_at[i] = lesser(term[i], count - 1);
+  }
+  terms(index_at, at);
+#pragma unroll
+  for (int i = 0; i < kUnroll; ++i) {
+    index_at[i] = at[i][0];
+    values[i] = reinterpret_cast<const UnsignedOf<kBytes>*>(updates)[at[i][1]];
+  }
+  indices.positions(index_at, rows);
+#pragma unroll
+  for (int i = 0; i < kUnroll; ++i) {
+    if (term[i] == count) break;
+    pairs.keys[term[i]] = rows[i] == kOutside<uint32_t> ? kNoBin : rows[i] * step + at[i][2];
+    pairs.values[term[i]] = values[i];
+  }
+}
+
+// A key past the end of the output is a dropped term, and may be in any bucket.
+struct Buckets {
+  uint32_t* starts;  // One for each bucket, and the end.
+  uint32_t count, bin_bits, key_mask;
+
+  __device__ uint32_t of(uint32_t key) const {
+    return lesser((key & key_mask) >> bin_bits, count - 1);
+  }
+};
+
+__global__ void __launch_bounds__(kBlockThreads)
+    find_buckets(const uint32_t* keys, uint32_t terms, Buckets buckets) {
+  const uint32_t bucket = blockIdx.x * kBlockThreads + threadIdx.x;
+  if (bucket > buckets.count) return;
+  buckets.starts[bucket] =
+      partition_point(terms, [&](uint32_t i) { return buckets.of(keys[i]) < bucket; });
+}
+
+template <class T>
+struct BucketScatter {
+  Pairs<uint32_t, Carried<T>> pairs;
+  Buckets buckets;
+  Output<T> out;
+  Partials<Sum<T>> partials;
+  uint32_t out_elements, terms_per_chunk;
+};
+
+// A piece runs from the start of a chunk or of a bucket to the next start of either. The first
+// blocks take those that start a chunk inside a bucket, and the rest those that start a bucket.
+template <class T>
+__global__ void __launch_bounds__(kBlockThreads) sum_buckets(BucketScatter<T> job) {
+  using S = Sum<T>;
+  using P = Partials<S>;
+  const uint32_t chunk_size = job.terms_per_chunk, bins = 1u << job.buckets.bin_bits;
+  const uint32_t* const starts = job.buckets.starts;
+  const bool starts_chunk = blockIdx.x < job.partials.chunks;
+  const uint32_t bucket = starts_chunk ? job.buckets.of(job.pairs.keys[blockIdx.x * chunk_size])
+                                       : blockIdx.x - job.partials.chunks;
+  const uint32_t begin = starts_chunk ? blockIdx.x * chunk_size : starts[bucket];
+  const uint32_t chunk = begin / chunk_size, chunk_end = (chunk + 1) * chunk_size;
+  const int64_t target = int64_t{bucket} * bins;
+  if (starts_chunk) {
+    const bool continues = starts[bucket] < begin;
+    if (threadIdx.x == 0) {
+      job.partials.target(chunk, P::kContinued) = continues ? target : P::kUnused;
+      const uint32_t next = chunk + 1 < job.partials.chunks
+                                ? job.buckets.of(job.pairs.keys[chunk_end])
+                                : job.buckets.count;
+      const bool begins =
+          next < job.buckets.count && begin <= starts[next] && starts[next] < chunk_end;
+      job.partials.target(chunk, P::kBegun) = begins ? int64_t{next} * bins : P::kUnused;
+    }
+    if (!continues) return;
+  }
+  const auto load = [&](const uint32_t (&positions)[kTableSteps], Terms<S, 1>& terms) {
+#pragma unroll
+    for (int s = 0; s < kTableSteps; ++s) {
+      const uint32_t key = job.pairs.keys[positions[s]];
+      terms.bins[s] = key < job.out_elements ? key & (bins - 1) : kNoBin;
+      terms.values[s][0] = S(bit_cast<T>(UnsignedOf<sizeof(T)>(job.pairs.values[positions[s]])));
+    }
+  };
+  const uint32_t bucket_end = starts[bucket + 1];
+  const S* table = sum_into_table<S, 1>(begin, lesser(bucket_end, chunk_end), bins, load);
+
+  const uint32_t count = lesser<int64_t>(bins, job.out_elements - target);
+  if (starts_chunk || bucket_end > chunk_end) {
+    S* const row = job.partials.row(chunk, starts_chunk ? P::kContinued : P::kBegun);
+    for (uint32_t i = threadIdx.x; i < count; i += blockDim.x) row[i] = table[i];
+  } else {
+    for (uint32_t i = threadIdx.x; i < count; i += blockDim.x) job.out.write(target + i, table[i]);
+  }
+}
+
+template <class T>
+cudaError_t run(const ScatterJob& job, const Layout<3>& terms, Scratch scratch) {
+  using S = Sum<T>;
+  const uint32_t count = terms.count(), out_elements = job.out_elements();
+  // The smallest tables that the fewest passes allow.
+  const int key_bits = greater<int>(std::bit_width(out_elements - 1), kMaxBinBits + 1);
+  const int bin_bits =
+      greater(key_bits - round_up(key_bits - kMaxBinBits, kRadixBits), kMinBinBits);
+  const uint32_t bins = 1u << bin_bits, bucket_count = ceil_div(out_elements, bins);
+
+  // A plain segment_sum's ids and values are the pairs already.
+  const bool has_pairs = job.mode == Mode::kDrop && job.indices.dtype.bytes == sizeof(uint32_t) &&
+                         sizeof(T) == sizeof(Carried<T>) && terms.rank() == 1 &&
+                         terms[0].strides == std::array<int64_t, 3>{1, 1, 0};
+  using Listed = Pairs<uint32_t, Carried<T>>;
+  Listed pairs = has_pairs ? Listed{reinterpret_cast<uint32_t*>(job.indices.data),
+                                    reinterpret_cast<Carried<T>*>(job.updates.data), true}
+                           : Listed::take(scratch, count);
+  const Buckets buckets{scratch.take<uint32_t>(bucket_count + 1), bucket_count, uint32_t(bin_bits),
+                        (1u << key_bits) - 1};
+  if (!scratch.fits()) return kScratchTooSmall;
+  if (!has_pairs) {
+    GPUOPS_TRY(launch(list_terms<sizeof(T), Carried<T>>, {FlatTiling<kUnroll>::blocks(count)},
+                      job.stream, job.updates.data, job.positions(), count, job.step,
+                      Indexer<uint32_t, 3>(terms), pairs));
+  }
+  GPUOPS_TRY(sort_pairs(pairs, count, bin_bits, key_bits, scratch, job.stream));
+  GPUOPS_TRY(launch(find_buckets, {ceil_div(bucket_count + 1, kBlockThreads)}, job.stream,
+                    pairs.keys, count, buckets));
+
+  const int threads = table_threads(bins * sizeof(S));
+  const int64_t allowed =
+      lesser<int64_t>(kMostTableBlocks, Partials<S>::most_chunks(scratch, bins));
+  if (allowed < 1) return kScratchTooSmall;
+  const uint32_t terms_per_chunk = round_up<uint32_t>(
+      greater<uint32_t>(ceil_div<int64_t>(count, allowed), bins), kTableSteps * threads);
+  const int64_t chunks = ceil_div(count, terms_per_chunk);
+  const BucketScatter<T> scatter{.pairs = pairs,
+                                 .buckets = buckets,
+                                 .out = {reinterpret_cast<T*>(job.out.data), job.accumulates()},
+                                 .partials = Partials<S>::take(scratch, chunks, bins),
+                                 .out_elements = out_elements,
+                                 .terms_per_chunk = terms_per_chunk};
+  GPUOPS_TRY(launch(sum_buckets<T>, {chunks + bucket_count, threads, bins * int64_t{sizeof(S)}},
+                    job.stream, scatter));
+  return add_partials(scatter.partials, scatter.out, out_elements, {.groups = 4}, job.stream);
+}
+
+}  // namespace
+
+cudaError_t scatter_partitioned(const ScatterJob& job, Scratch scratch) {
+  Layout<3> terms;
+  for (const auto& [size, strides] : job.axes) {
+    terms.add({size, {strides[kIndex], strides[kUpdate], strides[kOut]}});
+  }
+  if (!terms.fits() || !fits_32_bits(greater(terms.count(), job.out_elements())))
+    return cudaErrorNotSupported;
+  return dispatch_summable(job.dtype, [&]<class T>(T) { return run<T>(job, terms, scratch); });
+}
+
+}  // namespace gpuops

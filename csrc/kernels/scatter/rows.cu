@@ -1,0 +1,87 @@
+// A scatter of rows: brings equal keys together, sums each run, and zeroes the rows left unnamed.
+#include "core/status.h"
+#include "kernels/scatter/order.h"
+#include "kernels/scatter/sum_runs.cuh"
+
+namespace gpuops {
+namespace {
+
+template <class T, class Offset, Columns kColumns>
+cudaError_t sum_rows(const ScatterJob& job, const RowLayout& layout, Scratch scratch) {
+  using S = Sum<T>;
+  constexpr int kPerLane = columns_per_lane<T>(kColumns), kUnroll = kRowsInFlight<Offset, kColumns>;
+  Entries<Offset> entries(job, layout);
+  GPUOPS_TRY(put_in_order(job, layout, entries, scratch));
+
+  const int lane_bits = lane_bits_for(ceil_div(layout.width, kPerLane), kWarpSize);
+  const int64_t groups = kBlockThreads >> lane_bits, count = entries.count;
+  const int64_t strips = ceil_div(layout.width, kPerLane << lane_bits),
+                batches = layout.batches.count();
+  // One wave of blocks, and so a bounded number of partial rows.
+  const int64_t wanted = greater<int64_t>(
+      kRunBlocksPerMultiprocessor * multiprocessor_count() / (strips * batches), 1);
+  const int64_t step = kUnroll * groups;
+  int64_t per_chunk = round_up(ceil_div(count, wanted), step);
+  // Where all runs have one length, chunks of whole runs leave no partial rows.
+  const int64_t run = layout.entries[0].strides[kOut] == 0 ? layout.entries[0].size : 1;
+  const bool has_whole_runs = job.method == ScatterMethod::kPresortedComplete && run <= per_chunk;
+  if (has_whole_runs) {
+    per_chunk =
+        greater<int64_t>(lesser<int64_t>(per_chunk, kTileEntries<Offset, kColumns>) / run, 1) * run;
+  } else {
+    const int64_t allowed =
+        greater<int64_t>(Partials<S>::most_chunks(scratch, layout.width) / batches, 1);
+    per_chunk = std::max({per_chunk, 4 * step, round_up(ceil_div(count, allowed), step)});
+  }
+  const int64_t chunks = ceil_div(count, per_chunk),
+                tiles = ceil_div(per_chunk, kTileEntries<Offset, kColumns>);
+  const int64_t stretch = round_up(ceil_div(per_chunk, tiles * groups), kUnroll);
+  const bool has_partials = chunks > 1 && !has_whole_runs;
+
+  const RunSum<T, Offset> sum{
+      .updates = reinterpret_cast<const T*>(job.updates.data),
+      .out = {reinterpret_cast<T*>(job.out.data), job.accumulates()},
+      .partials = Partials<S>::take(scratch, has_partials ? batches * chunks : 0, layout.width),
+      .width = layout.width,
+      .update_row_size = layout.update_row_size(),
+      .column_stride = uint32_t(layout.column_stride),
+      .lane_bits = uint32_t(lane_bits),
+      .entries_per_group = uint32_t(stretch),
+      .entries_per_chunk = Offset(per_chunk),
+      .strips = Divisor<uint32_t>(strips),
+      .chunks = Divisor<uint32_t>(chunks),
+      .fill = job.weighted ? job.weighted->fill : Pack<kVectorBytes>{},
+      .entries = entries,
+      .batches = Indexer<uint64_t, 2>(layout.batches)};
+  GPUOPS_TRY(dispatch_bool(job.weighted.has_value(), [&]<bool kWeighted>() {
+    return launch(sum_runs_detail::sum_runs<T, Offset, kColumns, kWeighted>,
+                  {batches * chunks * strips}, job.stream, sum);
+  }));
+  return !has_partials
+             ? cudaSuccess
+             : add_partials(sum.partials, sum.out, job.out_elements(), {.groups = 8}, job.stream);
+}
+
+template <class T>
+cudaError_t scatter_rows_of(const ScatterJob& job, Scratch scratch) {
+  const RowLayout layout(job);
+  if (!layout.fits) return cudaErrorNotSupported;
+  const int64_t update_rows = job.updates.bytes() / sizeof(T) / layout.update_row_size();
+  const int64_t most_rows =
+      std::max({layout.entries.count(), job.out_elements() / layout.width, update_rows});
+  // Billions of rows are narrow ones, so one variant serves them all.
+  if (!fits_32_bits(most_rows)) return sum_rows<T, uint64_t, Columns::kOne>(job, layout, scratch);
+  const auto is_aligned = [](int64_t elements) { return elements * sizeof(T) % kVectorBytes == 0; };
+  if (layout.column_stride == 1 && is_aligned(layout.width))
+    return sum_rows<T, uint32_t, Columns::kVector>(job, layout, scratch);
+  return layout.width <= 4 ? sum_rows<T, uint32_t, Columns::kOne>(job, layout, scratch)
+                           : sum_rows<T, uint32_t, Columns::kStrided>(job, layout, scratch);
+}
+
+}  // namespace
+
+cudaError_t scatter_rows(const ScatterJob& job, Scratch scratch) {
+  return dispatch_summable(job.dtype, [&]<class T>(T) { return scatter_rows_of<T>(job, scratch); });
+}
+
+}  // namespace gpuops

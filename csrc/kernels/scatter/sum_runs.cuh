@@ -1,0 +1,315 @@
+// Sums runs of entries with equal keys, and writes each output row once.
+//
+// A block takes a chunk of the entries and a strip of the columns. Its groups of lanes each walk a
+// few consecutive entries, and a scan across the groups joins the runs that they share.
+#pragma once
+
+#include "kernels/scatter/entries.cuh"
+#include "kernels/scatter/partials.cuh"
+
+namespace gpuops {
+
+// How a lane holds its part of a row.
+enum class Columns {
+  kOne,      // For rows of a few elements.
+  kVector,   // Consecutive, for aligned rows.
+  kStrided,  // A group's width apart, so that scalar accesses coalesce at any alignment.
+};
+
+template <class T>
+constexpr int columns_per_lane(Columns columns) {
+  return columns == Columns::kOne ? 1 : columns == Columns::kVector ? kVectorBytes / sizeof(T) : 4;
+}
+
+// This leaves a thread 64 registers.
+inline constexpr int kRunBlocksPerMultiprocessor = 4;
+
+// Rows that a lane has in flight, as far as its registers allow.
+template <class Offset, Columns kColumns>
+constexpr int kRowsInFlight = (kColumns == Columns::kOne ? 32 : 16) / sizeof(Offset);
+
+// Entries that a block holds in shared memory at a time.
+template <class Offset, Columns kColumns>
+constexpr int kTileEntries = kBlockThreads * kRowsInFlight<Offset, kColumns>;
+
+template <class T, class Offset>
+struct RunSum {
+  const T* updates;
+  Output<T> out;
+  Partials<Sum<T>> partials;  // Of no chunks if no run can straddle two.
+  int64_t width, update_row_size;
+  uint32_t column_stride, lane_bits;
+  uint32_t entries_per_group;  // In a tile; a multiple of kRowsInFlight.
+  Offset entries_per_chunk;
+  Divisor<uint32_t> strips, chunks;
+  Pack<kVectorBytes> fill;
+  Entries<Offset> entries;
+  Indexer<uint64_t, 2> batches;
+};
+
+namespace sum_runs_detail {
+
+// One lane's columns: where they are, and their reads and writes.
+template <class T, Columns kColumns>
+struct Strip {
+  using S = Sum<T>;
+  static constexpr int kCount = columns_per_lane<T>(kColumns);
+  static constexpr bool kIsVector = kColumns == Columns::kVector;
+
+  struct Sums {
+    S of[kCount];
+
+    __device__ void clear() {
+      for (S& sum : of) sum = empty_sum<S>();
+    }
+    __device__ void add(const Sums& other) {
+      for (int i = 0; i < kCount; ++i) of[i] += other.of[i];
+    }
+  };
+
+  struct Scalars {
+    T values[kCount];
+
+    template <class>
+    __device__ T get(int i) const {
+      return values[i];
+    }
+  };
+  using Values = std::conditional_t<kIsVector, Pack<kVectorBytes>, Scalars>;
+
+  int64_t first;
+  uint32_t step;
+  int count;  // Of the columns that exist.
+
+  __device__ Strip(uint32_t strip, const LaneGroups& threads, int64_t width)
+      : first(int64_t{strip} * threads.lanes * kCount + threads.lane * (kIsVector ? kCount : 1)),
+        step(kIsVector ? 1 : threads.lanes),
+        count(0) {
+    for (int i = 0; i < kCount; ++i) count += first + i * step < width;
+  }
+
+  // `row` points at this lane's first column.
+  __device__ void load(const T* row, uint32_t column_stride, Values& values) const {
+    if constexpr (kIsVector) {
+      if (count > 0) values = Values::load(row);
+    } else {
+      for (int i = 0; i < kCount; ++i) {
+        if (i < count) values.values[i] = row[i * step * column_stride];
+      }
+    }
+  }
+
+  __device__ static Values filled(const Pack<kVectorBytes>& fill) {
+    if constexpr (kIsVector) {
+      return fill;
+    } else {
+      Scalars scalars;
+      for (T& value : scalars.values) value = fill.get<T>(0);
+      return scalars;
+    }
+  }
+
+  __device__ void write(const Output<T>& out, int64_t target, const Sums& sums) const {
+    if constexpr (kIsVector) {
+      if (count == 0) return;
+      T* const address = out.data + target + first;
+      const Values old = out.accumulates ? Values::read(address) : Values{};
+      Values values;
+#pragma unroll
+      for (int i = 0; i < kCount; ++i)
+        values.set(i, to_pack(T(S(old.template get<T>(i)) + sums.of[i])));
+      values.store(address);
+    } else {
+      for (int i = 0; i < kCount; ++i) {
+        if (i < count) out.write(target + first + i * step, sums.of[i]);
+      }
+    }
+  }
+
+  __device__ void write_partial(S* row, const Sums& sums) const {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      if (i < count) row[first + i * step] = sums.of[i];
+    }
+  }
+};
+
+// The sums of each thread of the block, laid out without bank conflicts.
+template <class Sums>
+struct Exchange {
+  static constexpr int kCount = std::extent_v<decltype(Sums::of)>;
+
+  std::remove_extent_t<decltype(Sums::of)> sums[kCount][kBlockThreads];
+
+  __device__ void put(uint32_t thread, const Sums& from) {
+    for (int i = 0; i < kCount; ++i) sums[i][thread] = from.of[i];
+  }
+  __device__ Sums get(uint32_t thread) const {
+    Sums to;
+    for (int i = 0; i < kCount; ++i) to.of[i] = sums[i][thread];
+    return to;
+  }
+};
+
+// Entries read once by the whole block, instead of by every lane of a group. The last is repeated
+// to fill its batch.
+template <class Offset, class S, int kBatch, bool kWeighted>
+struct Tile {
+  struct alignas(kVectorBytes) Batch {
+    Offset keys[kBatch], rows[kBatch];
+    S scales[kWeighted ? kBatch : 1];
+  } batches[kBlockThreads];
+
+  __device__ void read(const Entries<Offset>& entries, Offset first, uint32_t count) {
+    Offset places[kBatch], keys[kBatch], rows[kBatch];
+    S scales[kBatch];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i)
+      places[i] = first + lesser(threadIdx.x + i * kBlockThreads, count - 1);
+    entries.template read<kWeighted>(places, keys, rows, scales);
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      Batch& batch = batches[(threadIdx.x + i * kBlockThreads) / kBatch];
+      batch.keys[threadIdx.x % kBatch] = keys[i];
+      batch.rows[threadIdx.x % kBatch] = rows[i];
+      if constexpr (kWeighted) batch.scales[threadIdx.x % kBatch] = scales[i];
+    }
+  }
+};
+
+template <class T, class Offset, Columns kColumns, bool kWeighted>
+__global__ void __launch_bounds__(kBlockThreads, kRunBlocksPerMultiprocessor)
+    sum_runs(RunSum<T, Offset> job) {
+  using S = Sum<T>;
+  using P = Partials<S>;
+  using Lane = Strip<T, kColumns>;
+  using Sums = typename Lane::Sums;
+  using Rows = Entries<Offset>;
+  constexpr int kUnroll = kRowsInFlight<Offset, kColumns>;
+  constexpr Offset kNone = kOutside<Offset>;
+
+  const LaneGroups threads(job.lane_bits);
+  const auto [slot, strip] = job.strips.divide(blockIdx.x);
+  const auto [batch, chunk] = job.chunks.divide(slot);
+  const auto origin = job.batches(batch);
+  const Lane lane(strip, threads, job.width);
+  const T* const updates = job.updates + origin[1] + lane.first * job.column_stride;
+  const Offset chunk_begin = chunk * job.entries_per_chunk;
+  const Offset chunk_end = lesser(chunk_begin + job.entries_per_chunk, job.entries.count);
+  const auto target = [&](Offset key) {
+    return key == kNone ? P::kUnused : int64_t(origin[0] + key * job.width);
+  };
+
+  // The runs that this chunk shares with its neighbours.
+  __shared__ Offset shared_keys[2];
+  if (threadIdx.x < 2) shared_keys[threadIdx.x] = kNone;
+  if (threadIdx.x < 2 && job.partials.chunks > 0) {
+    const bool is_end = threadIdx.x == P::kBegun;
+    const Offset edge = is_end ? chunk_end : chunk_begin;
+    Offset key = edge == 0 || edge == job.entries.count ? kNone : job.entries.key_at(edge);
+    if (key != kNone && key != job.entries.key_at(edge - 1)) key = kNone;
+    if (key != kNone && is_end && chunk_begin > 0 && key == job.entries.key_at(chunk_begin - 1))
+      key = kNone;
+    shared_keys[threadIdx.x] = key;
+    if (strip == 0) job.partials.target(slot, typename P::Slot(threadIdx.x)) = target(key);
+  }
+  const auto finish = [&](Offset key, const Sums& sums) {
+    if (key == kNone) return;
+    const bool continued = key == shared_keys[P::kContinued];
+    if (continued || key == shared_keys[P::kBegun]) {
+      lane.write_partial(job.partials.row(slot, continued ? P::kContinued : P::kBegun), sums);
+    } else {
+      lane.write(job.out, target(key), sums);
+    }
+  };
+
+  // Each group's first run waits in `heads`. Its last is scanned through `tails`, whose final group
+  // is carried into the next tile.
+  __shared__ Exchange<Sums> heads, tails;
+  __shared__ Offset tail_keys[kBlockThreads];
+  __shared__ bool joins[kBlockThreads];
+  const uint32_t previous = (threadIdx.x - threads.lanes) % kBlockThreads;
+  const uint32_t tile_size = job.entries_per_group * threads.groups;
+  __shared__ Tile<Offset, S, kUnroll, kWeighted> entries;
+
+  for (Offset tile = chunk_begin; tile < chunk_end; tile += tile_size) {
+    const uint32_t count = lesser<Offset>(chunk_end - tile, tile_size);
+    entries.read(job.entries, tile, count);
+    __syncthreads();
+    const uint32_t begin = threads.group * job.entries_per_group;
+    const uint32_t end = lesser(begin + job.entries_per_group, count);
+    const Offset head_key = begin < end ? entries.batches[begin / kUnroll].keys[0] : kNone;
+    Offset key = head_key;
+    bool has_one_run = true;
+    Sums sums;
+    sums.clear();
+    for (uint32_t place = begin; place < end; place += kUnroll) {
+      const auto [keys, rows, scales] = entries.batches[place / kUnroll];
+      typename Lane::Values values[kUnroll];
+#pragma unroll
+      for (int u = 0; u < kUnroll; ++u) {
+        values[u] = Lane::filled(job.fill);
+        if (!kWeighted || rows[u] < Rows::kFilled) {
+          lane.load(updates + rows[u] * job.update_row_size, job.column_stride, values[u]);
+        }
+      }
+#pragma unroll
+      for (int u = 0; u < kUnroll; ++u) {
+        if (keys[u] != key) {
+          if (has_one_run) {
+            heads.put(threadIdx.x, sums);
+          } else if (key != kNone) {
+            lane.write(job.out, target(key), sums);
+          }
+          has_one_run = false;
+          key = keys[u];
+          sums.clear();
+        }
+        if (place + u >= end || (kWeighted && rows[u] == Rows::kSkipped)) continue;
+#pragma unroll
+        for (int i = 0; i < Lane::kCount; ++i) {
+          const S value = S(values[u].template get<T>(i));
+          sums.of[i] += kWeighted ? scales[u * kWeighted] * value : value;
+        }
+      }
+    }
+
+    Offset previous_key = kNone;
+    Sums carried;
+    if (threads.group == 0 && tile != chunk_begin) {
+      previous_key = tail_keys[previous];
+      carried = tails.get(previous);
+    }
+    __syncthreads();
+    tail_keys[threadIdx.x] = key;
+    __syncthreads();
+    if (threads.group != 0) previous_key = tail_keys[previous];
+    const bool continues = previous_key == head_key && head_key != kNone;
+    bool joins_earlier = continues && has_one_run;
+    if (joins_earlier && threads.group == 0) {
+      sums.add(carried);
+      joins_earlier = false;
+    }
+    for (uint32_t distance = threads.lanes;; distance *= 2) {
+      tails.put(threadIdx.x, sums);
+      joins[threadIdx.x] = joins_earlier;
+      if (!__syncthreads_or(joins_earlier)) break;
+      if (joins_earlier) {
+        sums.add(tails.get(threadIdx.x - distance));
+        joins_earlier = joins[threadIdx.x - distance];
+      }
+      __syncthreads();
+    }
+    if (threads.group != 0) carried = tails.get(previous);
+    if (!continues) finish(previous_key, carried);
+    if (!has_one_run) {
+      Sums head = heads.get(threadIdx.x);
+      if (continues) head.add(carried);
+      finish(head_key, head);
+    }
+    if (threads.group == threads.groups - 1 && chunk_end - tile <= tile_size) finish(key, sums);
+  }
+}
+
+}  // namespace sum_runs_detail
+}  // namespace gpuops

@@ -1,0 +1,114 @@
+// Sums into a table in shared memory, without atomics and so in a fixed order: a warp first adds
+// up the terms that share a bin, and then the warps take turns to add theirs to the table.
+#pragma once
+
+#include "core/launch.cuh"
+#include "core/numbers.cuh"
+
+namespace gpuops {
+
+// The most that every GPU from sm_80 on gives a block.
+inline constexpr int kMaxTableBytes = 96 * 1024;
+inline constexpr uint32_t kNoBin = ~0u;
+
+// Terms are cut into chunks until there are this many blocks, which fill a large GPU.
+inline constexpr int64_t kMostTableBlocks = 1024;
+
+// Steps that a warp prepares at once, so that their loads and shuffles overlap.
+inline constexpr int kTableSteps = 8;
+
+// Each term has a bin and a value for each of kChannels tables, which lie one after another.
+template <class S, int kChannels>
+struct Terms {
+  uint32_t bins[kTableSteps];
+  S values[kTableSteps][kChannels];
+
+  // Leaves each bin's sum with the last lane that has the bin, and takes the bin from the others.
+  __device__ void combine(int bin_bits) {
+    const uint32_t lane = threadIdx.x % kWarpSize;
+    uint32_t peers[kTableSteps];
+    // A vote for each bit is faster than __match_any_sync, and takes the same time for any bins.
+#pragma unroll
+    for (int s = 0; s < kTableSteps; ++s) peers[s] = __ballot_sync(kFullWarp, bins[s] != kNoBin);
+    for (uint32_t bit = 1; bit < 1u << bin_bits; bit *= 2) {
+#pragma unroll
+      for (int s = 0; s < kTableSteps; ++s) {
+        const bool is_set = bins[s] & bit;
+        const uint32_t set = __ballot_sync(kFullWarp, is_set);
+        peers[s] &= is_set ? set : ~set;
+      }
+    }
+    // Peers form a list through `earlier`, which pointer jumping sums in at most five rounds.
+    int earlier[kTableSteps];
+#pragma unroll
+    for (int s = 0; s < kTableSteps; ++s) {
+      earlier[s] = bins[s] == kNoBin ? -1 : 31 - __clz(peers[s] & ((1u << lane) - 1));
+      if (peers[s] >> lane > 1) bins[s] = kNoBin;
+    }
+    while (true) {
+      int all_bits = -1;
+#pragma unroll
+      for (int s = 0; s < kTableSteps; ++s) all_bits &= earlier[s];
+      if (__all_sync(kFullWarp, all_bits < 0)) return;
+#pragma unroll
+      for (int s = 0; s < kTableSteps; ++s) {
+        const int from = earlier[s], next = __shfl_sync(kFullWarp, from, from);
+        for (int c = 0; c < kChannels; ++c) {
+          const S value = __shfl_sync(kFullWarp, values[s][c], from);
+          if (from >= 0) values[s][c] += value;
+        }
+        if (from >= 0) earlier[s] = next;
+      }
+    }
+  }
+
+  __device__ void add_to(S* table, uint32_t bin_count) const {
+#pragma unroll
+    for (int s = 0; s < kTableSteps; ++s) {
+      if (bins[s] != kNoBin) {
+        S sums[kChannels];
+        for (int c = 0; c < kChannels; ++c) sums[c] = table[c * bin_count + bins[s]];
+        for (int c = 0; c < kChannels; ++c) table[c * bin_count + bins[s]] = sums[c] + values[s][c];
+      }
+      __syncwarp();
+    }
+  }
+};
+
+// Sums terms [begin, end) into the block's dynamic shared memory. `load(positions, terms)` reads
+// those at the given positions, which are all below `end`.
+template <class S, int kChannels, class Offset, class Load>
+__device__ const S* sum_into_table(Offset begin, Offset end, uint32_t bin_count, Load load) {
+  S* const table = reinterpret_cast<S*>(dynamic_shared_memory());
+  for (uint32_t i = threadIdx.x; i < kChannels * bin_count; i += blockDim.x)
+    table[i] = empty_sum<S>();
+  __syncthreads();
+  const uint32_t warp = threadIdx.x / kWarpSize, warps = blockDim.x / kWarpSize;
+  for (Offset round = begin; round < end; round += kTableSteps * blockDim.x) {
+    const auto position = [&](int s) {
+      return round + (warp * kTableSteps + s) * kWarpSize + threadIdx.x % kWarpSize;
+    };
+    Offset positions[kTableSteps];
+#pragma unroll
+    for (int s = 0; s < kTableSteps; ++s) positions[s] = lesser<Offset>(position(s), end - 1);
+    Terms<S, kChannels> terms;
+    load(positions, terms);
+#pragma unroll
+    for (int s = 0; s < kTableSteps; ++s) {
+      if (position(s) >= end) terms.bins[s] = kNoBin;
+    }
+    terms.combine(32 - __clz(bin_count - 1));
+    for (uint32_t turn = 0; turn < warps; ++turn) {
+      if (turn == warp) terms.add_to(table, bin_count);
+      __syncthreads();
+    }
+  }
+  return table;
+}
+
+// Large tables leave room for few blocks, which then need more warps to hide their loads.
+inline int table_threads(int64_t table_bytes) {
+  return table_bytes <= 32 * 1024 ? 128 : kBlockThreads;
+}
+
+}  // namespace gpuops

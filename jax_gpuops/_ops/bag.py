@@ -1,0 +1,237 @@
+"""embedding_bag: checks its arguments and turns them into a list of weighted entries."""
+
+import math
+from functools import partial
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jax_gpuops._core import arguments
+from jax_gpuops._core.arguments import ArrayLike, is_traced
+from jax_gpuops._core.operation import Implementation
+from jax_gpuops._ops import modes
+from jax_gpuops._ops.bag_primitives import row_sums_p, weight_dtype
+from jax_gpuops._ops.modes import Mode
+from jax_gpuops._ops.scatter import segment_sum
+from jax_gpuops._ops.scatter_plan import Method
+
+_NAME = "embedding_bag"
+
+
+def embedding_bag(
+    table: ArrayLike,
+    indices: ArrayLike,
+    *,
+    offsets: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    combiner: Literal["sum", "mean"] = "sum",
+    padding_index: int | None = None,
+    mode: Mode = None,
+    fill_value: Any = None,
+    implementation: Implementation = None,
+) -> jax.Array:
+    """`out[b] = sum(weights[j] * table[indices[j]] for j in bag b)`, in the table's dtype.
+
+    The kernels never write the gathered rows, forward or backward, and their sums have the
+    guarantees of `scatter_add`. An empty bag gives 0.
+
+    Args:
+      table: `(rows, ...)`, of any numeric dtype.
+      indices: `(..., bag)`; or flat, with `offsets`.
+      offsets: where each bag starts in the flat `indices`, and where the last ends. Entries outside
+        `[offsets[0], offsets[-1])` are ignored and unchecked.
+      weights: real factors, shaped like `indices`. They are differentiable.
+      combiner: `"mean"` divides by the number of a bag's entries that are not padding.
+      padding_index: entries with this index, as it is written, are left out.
+      mode: as in `gather`.
+      fill_value: as in `gather`.
+      implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
+
+    Example:
+      >>> table = [[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]]
+      >>> embedding_bag(table, [[0, 2], [1, -1]], combiner="mean", padding_index=-1).tolist()
+      [[3.0, 4.0], [3.0, 4.0]]
+      >>> embedding_bag(table, [0, 1, 2], offsets=[0, 2, 2, 3]).tolist()
+      [[4.0, 6.0], [0.0, 0.0], [5.0, 6.0]]
+    """
+    arguments.check_implementation(_NAME, implementation)
+    if not isinstance(combiner, str) or combiner not in ("sum", "mean"):
+        raise ValueError(f"{_NAME}: combiner must be 'sum' or 'mean'; got {combiner!r}")
+    table = arguments.as_array(_NAME, "table", table)
+    indices = arguments.as_integers(_NAME, "indices", indices)
+    for name, x in (("table", table), ("indices", indices)):
+        if arguments.rank_of(x) == 0:
+            raise ValueError(f"{_NAME}: {name} must have at least one axis; got a scalar")
+    if offsets is not None:
+        offsets = _checked_offsets(offsets, indices.shape)
+    if weights is not None:
+        weights = arguments.as_array(_NAME, "weights", weights)
+    if padding_index is not None:
+        padding_index = arguments.as_int(_NAME, "padding_index", padding_index)
+
+    is_live = None
+    is_checked = mode in ("raise", "check") or (
+        mode is None and fill_value is None and not is_traced(indices)
+    )
+    if (offsets is not None or padding_index is not None) and (
+        is_checked or isinstance(indices, np.ndarray)
+    ):
+        # Entries that do not count must be known before the others are checked or narrowed.
+        indices, is_live = _without_dead_entries(indices, offsets, padding_index)
+        padding_index = None
+    indices, kernel_mode = modes.apply_mode(
+        _NAME, indices, table.shape[0], mode, has_fill_value=fill_value is not None
+    )
+    fill = modes.fill_bytes(_NAME, fill_value, table.dtype)
+    return _embedding_bag(
+        table,
+        indices,
+        offsets,
+        weights,
+        is_live,
+        combiner,
+        padding_index,
+        kernel_mode,
+        fill,
+        implementation,
+    )
+
+
+def _checked_offsets(offsets: ArrayLike, indices_shape: tuple[int, ...]) -> Any:
+    offsets = arguments.as_integers(_NAME, "offsets", offsets)
+    if len(indices_shape) != 1 or offsets.ndim != 1 or offsets.size == 0:
+        raise ValueError(
+            f"{_NAME}: with offsets, indices must be flat and offsets of shape (bags + 1,); "
+            f"got {indices_shape} and {offsets.shape}"
+        )
+    (count,) = indices_shape
+    arguments.check_indexable(_NAME, "the number of indices", count)
+    if is_traced(offsets):
+        return offsets
+    values = np.asarray(offsets)
+    limit = np.iinfo(arguments.index_dtype()).max if arguments.is_symbolic(count) else count
+    if (outside := arguments.first_outside(values, 0, limit)) is not None:
+        raise ValueError(f"{_NAME}: offsets must lie in [0, {count}]; got {outside}")
+    if (drops := np.flatnonzero(values[1:] < values[:-1])).size:
+        before, after = values[drops[0] : drops[0] + 2]
+        raise ValueError(f"{_NAME}: offsets must not decrease; got {before} and then {after}")
+    return modes.narrow(offsets)
+
+
+def _is_live(xp: Any, indices: Any, offsets: Any, padding_index: int | None) -> Any:
+    is_live = xp.ones(indices.shape, bool)
+    if offsets is not None:
+        places = xp.arange(indices.size)
+        is_live &= (offsets[0] <= places) & (places < offsets[-1])
+    if padding_index is not None and xp is np:
+        is_live &= indices != padding_index
+    elif padding_index is not None:
+        limits = np.iinfo(indices.dtype)
+        if limits.min <= padding_index <= limits.max:
+            is_live &= indices != np.asarray(padding_index, indices.dtype)
+    return is_live
+
+
+def _without_dead_entries(indices: Any, offsets: Any, padding_index: int | None) -> tuple[Any, Any]:
+    """The indices with 0 for each entry that does not count, and which those are."""
+    if isinstance(indices, np.ndarray):
+        # A traced span is applied later, and leaves the indices as unchecked as a tracer.
+        span = None if offsets is None or is_traced(offsets) else np.asarray(offsets)
+        is_live = _is_live(np, indices, span, padding_index)
+        indices = np.where(is_live, indices, 0)
+        if span is offsets or span is not None:
+            return indices, is_live
+        return _zero_dead_entries(modes.narrow(indices), offsets, None)[0], is_live
+    with jax.ensure_compile_time_eval():
+        return _zero_dead_entries(indices, offsets, padding_index)
+
+
+@partial(jax.jit, static_argnums=2)
+def _zero_dead_entries(indices: jax.Array, offsets: Any, padding_index: int | None) -> Any:
+    is_live = _is_live(jnp, indices, offsets, padding_index)
+    return jnp.where(is_live, indices, 0), is_live
+
+
+@partial(jax.jit, static_argnums=(5, 6, 7, 8, 9))
+def _embedding_bag(
+    table: jax.Array,
+    indices: jax.Array,
+    offsets: Any,
+    weights: Any,
+    is_live: Any,
+    combiner: str,
+    padding_index: int | None,
+    mode: str,
+    fill: bytes,
+    implementation: Any,
+) -> jax.Array:
+    arguments.check_summable(_NAME, "table", table.dtype)
+    if jnp.issubdtype(table.dtype, jnp.complexfloating):
+        entries = (indices, offsets, weights, is_live, combiner, padding_index, mode)
+        half = len(fill) // 2
+        parts = [(table.real, fill[:half]), (table.imag, fill[half:])]
+        return lax.complex(
+            *(_embedding_bag(x, *entries, part, implementation) for x, part in parts)
+        )
+    if combiner == "mean" and arguments.is_integer(table.dtype):
+        raise TypeError(f"{_NAME}: combiner='mean' needs a floating-point table; got {table.dtype}")
+    if weights is not None and weights.shape != indices.shape:
+        raise ValueError(
+            f"{_NAME}: weights must be shaped like indices {indices.shape}; got {weights.shape}"
+        )
+
+    wide = weight_dtype(table.dtype)
+    weights = (
+        jnp.ones((), wide)
+        if weights is None
+        else arguments.cast_within_kind(_NAME, "weights", weights, wide)
+    )
+    is_live = _is_live(jnp, indices, offsets, padding_index) & (
+        True if is_live is None else is_live
+    )
+    sources = jnp.where(is_live, modes.resolve(indices, table.shape[0], mode), -1)
+    if offsets is None:
+        # Each bag is a batch element with one row of output.
+        targets, size, order = jnp.zeros((), np.int32), 1, Method.PRESORTED_COMPLETE
+        counts = is_live.sum(-1, keepdims=True)
+    else:
+        targets, size, order = (
+            _bag_numbers(offsets, indices.size),
+            offsets.size - 1,
+            Method.PRESORTED,
+        )
+        counts = segment_sum(
+            is_live.astype(sources.dtype),
+            targets,
+            size,
+            indices_are_sorted=True,
+            implementation=implementation,
+        )
+    divisors = jnp.maximum(counts, 1).astype(wide)
+    # A narrow result must not be rounded twice, and is too coarse to show a reciprocal's error.
+    divides_first = combiner == "mean" and wide != table.dtype
+    if divides_first and size != 0:
+        weights /= divisors if offsets is None else divisors.at[targets].get(mode="clip")
+
+    matrix = table.reshape(table.shape[0], math.prod(table.shape[1:]))
+    operands = (matrix, weights[..., None], sources[..., None], targets[..., None])
+    result = row_sums_p(
+        *(arguments.with_rank(x, indices.ndim + 1) for x in operands),
+        size=size,
+        summed=(),
+        orders=(Method.SORT, order),
+        fill=fill,
+        implementation=implementation,
+    )
+    if combiner == "mean" and not divides_first:
+        result /= divisors[..., None]
+    return result.reshape(*(indices.shape[:-1] if offsets is None else [size]), *table.shape[1:])
+
+
+def _bag_numbers(offsets: jax.Array, count: Any) -> jax.Array:
+    """The bag of each entry. These never decrease, whatever the offsets hold."""
+    starts = jnp.zeros(count, arguments.index_dtype()).at[modes.resolve(offsets, count, "drop")]
+    return starts.add(1, mode="drop").cumsum() - 1

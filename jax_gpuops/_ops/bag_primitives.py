@@ -1,0 +1,247 @@
+"""The two primitives behind embedding_bag. Together they are closed under differentiation.
+
+Matrices are `(..., rows, width)`, lists of entries are `(..., entries, 1)`, and leading axes
+broadcast. An entry names a row of each of two matrices. A negative row leaves the entry out, as
+does a second row past the end; a first row past the end reads `fill`.
+"""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jax_gpuops._core.custom_call import custom_call, pattern
+from jax_gpuops._core.operation import Operation, align_mapped_axes, is_undefined_primal, shift_axis
+from jax_gpuops._core.signature import Aval, Shape, Signature
+from jax_gpuops._ops import modes, scatter_plan, sums, xla_indexing
+from jax_gpuops._ops.scatter_plan import Method
+
+
+def weight_dtype(dtype: np.dtype) -> np.dtype:
+    is_narrow_integer = jnp.issubdtype(dtype, jnp.integer) and dtype.itemsize < 4
+    return np.dtype(np.int32) if is_narrow_integer else sums.accumulator_dtype(dtype)
+
+
+def _entries_shape(matrices: Any, lists: Any) -> Shape:
+    return lax.broadcast_shapes(
+        *((*x.shape[:-2], 1, 1) for x in matrices), *(x.shape for x in lists)
+    )
+
+
+def _rows_xla(matrix: jax.Array, rows: jax.Array, fill: Any) -> jax.Array:
+    positions = modes.resolve(rows, matrix.shape[-2], "drop")
+    return xla_indexing.take(matrix, positions, matrix.ndim - 2, fill).astype(
+        weight_dtype(matrix.dtype)
+    )
+
+
+def _zero(fill: bytes) -> bytes:
+    return bytes(len(fill))
+
+
+# row_sums_p(matrix, weights, sources, targets): out[targets[e]] += weights[e] * matrix[sources[e]].
+# The result has `size` rows, and size 1 on the `summed` axes. `orders` holds, for the sources and
+# for the targets, the Method that a scatter to them may use.
+
+
+def _row_sums_signature(
+    matrix: Aval, *lists: Aval, size: Any, summed: tuple[int, ...], **_: Any
+) -> Signature:
+    batch = sums.reduced_shape(_entries_shape([matrix], lists)[:-2], summed)
+    return Signature((*batch, size, matrix.shape[-1]), matrix.dtype, whole_axes=[[-2, -1]] * 4)
+
+
+def _row_sums_xla(
+    matrix: jax.Array,
+    weights: jax.Array,
+    sources: jax.Array,
+    targets: jax.Array,
+    *,
+    fill: bytes,
+    orders: Any,
+    **params: Any,
+) -> jax.Array:
+    lists = (weights, sources, targets)
+    rows = _rows_xla(matrix, sources, np.frombuffer(fill, matrix.dtype)[0])
+    terms = jnp.where(sources < 0, 0, weights * rows)
+    terms = jnp.broadcast_to(terms, (*_entries_shape([matrix], lists)[:-1], matrix.shape[-1]))
+    if orders[1] == Method.PRESORTED_COMPLETE and params["size"] == 1:
+        return terms.sum((*params["summed"], -2), keepdims=True).astype(matrix.dtype)
+    zeros = jnp.zeros(_row_sums_signature(matrix, *lists, **params).shape, terms.dtype)  # type: ignore[arg-type]
+    positions = modes.resolve(targets, params["size"], "drop")
+    return xla_indexing.add_at(zeros, positions, terms, matrix.ndim - 2).astype(matrix.dtype)
+
+
+def _row_sums_cuda(
+    signature: Signature,
+    matrix: jax.Array,
+    *lists: jax.Array,
+    fill: bytes,
+    orders: Any,
+    summed: tuple[int, ...],
+    **_: Any,
+) -> jax.Array:
+    value = np.frombuffer(fill, matrix.dtype)
+
+    def run(signature: Signature, matrix: jax.Array, *lists: jax.Array) -> jax.Array:
+        entries = math.prod(_entries_shape([matrix], lists))
+        largest = entries + matrix.size + math.prod(signature.shape)
+        method = Method.SORT if summed else orders[1]
+        plan = scatter_plan.plan_rows(method, entries, entries * matrix.shape[-1], largest)
+        return custom_call(
+            "weighted_row_sums_v1",
+            signature,
+            matrix,
+            *lists,
+            scratch_bytes=plan.scratch_bytes,
+            method=int(plan.method),
+            fill=pattern(value.astype(matrix.dtype).tobytes()),
+        )
+
+    return sums.without_float8(run, signature, matrix, *lists)
+
+
+def _row_sums_batching_rule(
+    operands: Any, axes: Any, *, summed: tuple[int, ...], **params: Any
+) -> Any:
+    aligned, place = align_mapped_axes(operands, axes, keep_last=2)
+    return row_sums_p(*aligned, summed=tuple(shift_axis(a, place) for a in summed), **params), place
+
+
+def _row_sums_matrix_jvp_rule(
+    tangent: jax.Array, _: Any, matrix: Any, *lists: Any, fill: bytes, **params: Any
+) -> jax.Array:
+    return row_sums_p(tangent, *lists, fill=_zero(fill), **params)
+
+
+def _row_sums_weights_jvp_rule(
+    tangent: jax.Array, _: Any, matrix: Any, weights: Any, *rows: Any, **params: Any
+) -> jax.Array:
+    return row_sums_p(matrix, tangent, *rows, **params)
+
+
+def _sums_for(primal: Any, *operands: jax.Array, **params: Any) -> jax.Array:
+    """Row sums in the shape of a matrix that is being transposed."""
+    shape, entries = primal.aval.shape, _entries_shape(operands[:1], operands[1:])
+    summed = sums.broadcast_axes(shape[:-2], entries)
+    return sums.unbroadcast(row_sums_p(*operands, size=shape[-2], summed=summed, **params), shape)
+
+
+def _row_sums_transpose_rule(
+    cotangent: jax.Array,
+    matrix: Any,
+    weights: Any,
+    sources: Any,
+    targets: Any,
+    *,
+    fill: bytes,
+    orders: Any,
+    implementation: Any,
+    **_: Any,
+) -> Any:
+    if is_undefined_primal(weights):
+        dots = row_dots_p(
+            matrix,
+            cotangent,
+            sources,
+            targets,
+            fill=fill,
+            orders=orders,
+            implementation=implementation,
+        )
+        return None, sums.unbroadcast(dots, weights.aval.shape), None, None
+    params = {"fill": _zero(fill), "orders": orders[::-1], "implementation": implementation}
+    return _sums_for(matrix, cotangent, weights, targets, sources, **params), None, None, None
+
+
+row_sums_p = Operation(
+    "embedding_bag",
+    signature=_row_sums_signature,
+    xla_lowering=_row_sums_xla,
+    cuda_lowering=_row_sums_cuda,
+    batching_rule=_row_sums_batching_rule,
+    jvp_rules=[_row_sums_matrix_jvp_rule, _row_sums_weights_jvp_rule, None, None],
+    transpose_rule=_row_sums_transpose_rule,
+)
+
+
+# row_dots_p(a, b, a_rows, b_rows): out[e] = a[a_rows[e]] . b[b_rows[e]].
+
+
+def _row_dots_signature(a: Aval, b: Aval, *lists: Aval, **_: Any) -> Signature:
+    return Signature(
+        _entries_shape([a, b], lists), weight_dtype(a.dtype), whole_axes=[[-2, -1]] * 2
+    )
+
+
+def _row_dots_xla(
+    a: jax.Array, b: jax.Array, a_rows: jax.Array, b_rows: jax.Array, *, fill: bytes, **_: Any
+) -> jax.Array:
+    products = _rows_xla(a, a_rows, np.frombuffer(fill, a.dtype)[0]) * _rows_xla(b, b_rows, 0)
+    counts = (a_rows >= 0) & (b_rows >= 0) & (b_rows < b.shape[-2])
+    return jnp.where(counts, products.sum(-1, keepdims=True), 0)
+
+
+def _row_dots_cuda(signature: Signature, *operands: jax.Array, fill: bytes, **_: Any) -> jax.Array:
+    value = np.frombuffer(fill, operands[0].dtype)
+
+    def run(signature: Signature, *operands: jax.Array) -> jax.Array:
+        fill = pattern(value.astype(operands[0].dtype).tobytes())
+        return custom_call("row_dots_v1", signature, *operands, fill=fill)
+
+    return sums.without_float8(run, signature, *operands)
+
+
+def _row_dots_batching_rule(operands: Any, axes: Any, **params: Any) -> Any:
+    aligned, place = align_mapped_axes(operands, axes, keep_last=2)
+    return row_dots_p(*aligned, **params), place
+
+
+def _row_dots_a_jvp_rule(
+    tangent: jax.Array, _: Any, a: Any, *others: Any, fill: bytes, **params: Any
+) -> jax.Array:
+    return row_dots_p(tangent, *others, fill=_zero(fill), **params)
+
+
+def _row_dots_b_jvp_rule(
+    tangent: jax.Array, _: Any, a: Any, b: Any, *lists: Any, **params: Any
+) -> jax.Array:
+    return row_dots_p(a, tangent, *lists, **params)
+
+
+def _row_dots_transpose_rule(
+    cotangent: jax.Array,
+    a: Any,
+    b: Any,
+    a_rows: Any,
+    b_rows: Any,
+    *,
+    fill: bytes,
+    orders: Any,
+    **params: Any,
+) -> Any:
+    if is_undefined_primal(b):
+        return (
+            None,
+            _sums_for(b, a, cotangent, a_rows, b_rows, fill=fill, orders=orders, **params),
+            None,
+            None,
+        )
+    to_a = _sums_for(
+        a, b, cotangent, b_rows, a_rows, fill=_zero(fill), orders=orders[::-1], **params
+    )
+    return to_a, None, None, None
+
+
+row_dots_p = Operation(
+    "embedding_bag_weight_gradient",
+    signature=_row_dots_signature,
+    xla_lowering=_row_dots_xla,
+    cuda_lowering=_row_dots_cuda,
+    batching_rule=_row_dots_batching_rule,
+    jvp_rules=[_row_dots_a_jvp_rule, _row_dots_b_jvp_rule, None, None],
+    transpose_rule=_row_dots_transpose_rule,
+)

@@ -1,0 +1,193 @@
+"""The gather and scatter-add primitives, each the other's transpose.
+
+Both work along one axis, as np.take_along_axis does, and broadcast on the others. Indices of size
+1 on an axis select whole rows; data of size 1 on one is shared, and its gradient is summed there.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jax_gpuops._core.custom_call import custom_call, pattern
+from jax_gpuops._core.operation import (
+    Operation,
+    align_mapped_axes,
+    broadcast_mapped_axis,
+    is_undefined_primal,
+    shift_axis,
+)
+from jax_gpuops._core.signature import Aval, Shape, Signature
+from jax_gpuops._ops import modes, scatter_plan, sums, xla_indexing
+
+
+def _with_size(shape: Shape, axis: int, size: Any) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def _gather_signature(data: Aval, indices: Aval, *, axis: int, **_: Any) -> Signature:
+    shape = lax.broadcast_shapes(_with_size(data.shape, axis, 1), indices.shape)
+    return Signature(shape, data.dtype, data.weak_type, whole_axes=[[axis]])
+
+
+def _gather_xla(data: jax.Array, indices: jax.Array, *, axis: int, mode: str, fill: bytes) -> Any:
+    positions = modes.resolve(indices, data.shape[axis], mode)
+    fill_value = None if mode in ("clip", "wrap") else np.frombuffer(fill, data.dtype)[0]
+    return xla_indexing.take(data, positions, axis, fill_value)
+
+
+def _gather_cuda(
+    signature: Signature, data: jax.Array, indices: jax.Array, *, axis: int, mode: str, fill: bytes
+) -> jax.Array:
+    return custom_call(
+        "gather_v1",
+        signature,
+        data,
+        indices,
+        axis=data.ndim - 1 - axis,
+        mode=modes.KERNEL_MODES.index(mode),
+        fill=pattern(fill),
+    )
+
+
+def _gather_batching_rule(operands: Any, axes: Any, *, axis: int, **params: Any) -> Any:
+    aligned, place = align_mapped_axes(operands, axes)
+    return gather_p(*aligned, axis=shift_axis(axis, place), **params), place
+
+
+def _gather_jvp_rule(
+    tangent: jax.Array, _: Any, data: Any, indices: jax.Array, *, fill: bytes, **params: Any
+) -> jax.Array:
+    return gather_p(tangent, indices, fill=bytes(len(fill)), **params)
+
+
+def _gather_transpose_rule(
+    cotangent: jax.Array, data: Any, indices: jax.Array, *, axis: int, fill: bytes, **params: Any
+) -> Any:
+    shape = data.aval.shape
+    summed = tuple(a for a in sums.broadcast_axes(shape, cotangent.shape) if a != axis)
+    layout = {"axis": axis, "size": shape[axis], "summed": summed, "is_sorted": False}
+    return scatter_p(cotangent, indices, **layout, **params), None
+
+
+gather_p = Operation(
+    "gather",
+    signature=_gather_signature,
+    xla_lowering=_gather_xla,
+    cuda_lowering=_gather_cuda,
+    batching_rule=_gather_batching_rule,
+    jvp_rules=[_gather_jvp_rule, None],
+    transpose_rule=_gather_transpose_rule,
+)
+
+
+# scatter_p(updates, indices[, operand]) gives `axis` this `size`, and the `summed` axes size 1.
+# Without an operand it adds to zeros, which are then never read.
+
+
+def _terms_shape(operands: Any, axis: int) -> Shape:
+    updates, indices, *operand = operands
+    others = [_with_size(x.shape, axis, 1) for x in operand]
+    return lax.broadcast_shapes(updates.shape, indices.shape, *others)
+
+
+def _scatter_shape(operands: Any, axis: int, size: Any, summed: tuple[int, ...]) -> Shape:
+    return _with_size(sums.reduced_shape(_terms_shape(operands, axis), summed), axis, size)
+
+
+def _scatter_signature(
+    *avals: Aval, axis: int, size: Any, summed: tuple[int, ...], **_: Any
+) -> Signature:
+    shape = _scatter_shape(avals, axis, size, summed)
+    weak_type = all(aval.weak_type for aval in avals[::2])
+    return Signature(shape, avals[0].dtype, weak_type, whole_axes=[[axis]] * len(avals))
+
+
+def _scatter_xla(
+    *operands: jax.Array, axis: int, size: Any, summed: tuple[int, ...], mode: str, is_sorted: bool
+) -> jax.Array:
+    updates, indices, *operand = operands
+    start = (
+        operand[0]
+        if operand
+        else jnp.zeros(_scatter_shape(operands, axis, size, summed), updates.dtype)
+    )
+    terms = jnp.broadcast_to(updates, _terms_shape(operands, axis))
+    return xla_indexing.add_at(start, modes.resolve(indices, size, mode), terms, axis)
+
+
+def _scatter_cuda(
+    signature: Signature,
+    *operands: jax.Array,
+    axis: int,
+    summed: tuple[int, ...],
+    mode: str,
+    is_sorted: bool,
+    **_: Any,
+) -> jax.Array:
+    def run(signature: Signature, *operands: jax.Array) -> jax.Array:
+        terms = _terms_shape(operands, axis)
+        plan = scatter_plan.plan_scatter(
+            signature.shape,
+            terms,
+            operands[1].shape,
+            axis,
+            signature.dtype,
+            is_sorted and not summed,
+        )
+        return custom_call(
+            "scatter_add_v1",
+            signature,
+            *operands,
+            scratch_bytes=plan.scratch_bytes,
+            overwrites=2 if len(operands) > 2 else None,
+            axis=len(terms) - 1 - axis,
+            mode=modes.KERNEL_MODES.index(mode),
+            method=int(plan.method),
+        )
+
+    return sums.without_float8(run, signature, *operands)
+
+
+def _scatter_batching_rule(
+    operands: Any, axes: Any, *, axis: int, summed: tuple[int, ...], **params: Any
+) -> Any:
+    aligned, place = align_mapped_axes(operands, axes)
+    if len(operands) > 2 and axes[2] is None:
+        mapped = next(x for x, a in zip(aligned, axes, strict=True) if a is not None)
+        aligned[2] = broadcast_mapped_axis(aligned[2], place, mapped.shape[place])
+    summed = tuple(shift_axis(a, place) for a in summed)
+    return scatter_p(*aligned, axis=shift_axis(axis, place), summed=summed, **params), place
+
+
+def _scatter_transpose_rule(
+    cotangent: jax.Array,
+    updates: Any,
+    indices: jax.Array,
+    *operand: Any,
+    axis: int,
+    mode: str,
+    implementation: Any,
+    **_: Any,
+) -> Any:
+    to_updates = None
+    if is_undefined_primal(updates):
+        zero = bytes(cotangent.dtype.itemsize)
+        terms = gather_p(
+            cotangent, indices, axis=axis, mode=mode, fill=zero, implementation=implementation
+        )
+        to_updates = sums.unbroadcast(terms, updates.aval.shape)
+    return to_updates, None, *(cotangent if is_undefined_primal(x) else None for x in operand)
+
+
+scatter_p = Operation(
+    "scatter_add",
+    signature=_scatter_signature,
+    xla_lowering=_scatter_xla,
+    cuda_lowering=_scatter_cuda,
+    batching_rule=_scatter_batching_rule,
+    linear_in=[0, 2],
+    transpose_rule=_scatter_transpose_rule,
+)

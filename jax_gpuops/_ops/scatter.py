@@ -1,0 +1,178 @@
+"""Sums by index: scatter_add, scatter_add_along_axis and segment_sum."""
+
+from functools import partial
+from typing import Any
+
+import jax
+from jax import lax
+
+from jax_gpuops._core import arguments
+from jax_gpuops._core.arguments import ArrayLike
+from jax_gpuops._core.operation import Implementation
+from jax_gpuops._core.signature import Shape
+from jax_gpuops._ops import indexing, modes, sums
+from jax_gpuops._ops.indexing_primitives import scatter_p
+from jax_gpuops._ops.modes import Mode
+
+
+def scatter_add(
+    operand: ArrayLike,
+    indices: ArrayLike,
+    updates: ArrayLike,
+    axis: int = 0,
+    *,
+    mode: Mode = None,
+    implementation: Implementation = None,
+) -> jax.Array:
+    """`out = operand; out[i..., indices[j...], k...] += updates[i..., j..., k...]`.
+
+    The transpose of `gather`. Half-precision sums accumulate in f32 and round once, and the kernels
+    give the same bits on every run. A donated operand is updated in place.
+
+    Args:
+      operand: an array of any numeric dtype, which the result has too.
+      indices: integers of any dtype and rank. A negative one counts from the end.
+      updates: broadcasts to the shape of `gather(operand, indices, axis)`.
+      axis: the axis of `operand` that is indexed.
+      mode: as in `gather`; `"fill"` drops the update of an index out of range.
+      implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
+
+    Example:
+      >>> scatter_add([0, 0, 0], [0, -1, 0], [1, 2, 3]).tolist()
+      [4, 0, 2]
+    """
+    return _checked_scatter("scatter_add", operand, indices, updates, axis, mode, implementation)
+
+
+def scatter_add_along_axis(
+    operand: ArrayLike,
+    indices: ArrayLike,
+    updates: ArrayLike,
+    axis: int = -1,
+    *,
+    mode: Mode = None,
+    implementation: Implementation = None,
+) -> jax.Array:
+    """`out = operand; out[i..., indices[i..., j, k...], k...] += updates[i..., j, k...]`.
+
+    The transpose of `take_along_axis`, with the guarantees of `scatter_add`.
+
+    Args:
+      operand: an array of any numeric dtype, which the result has too.
+      indices: integers of the same rank, which broadcast with `operand` on the other axes.
+      updates: broadcasts to the shape of `take_along_axis(operand, indices, axis)`.
+      axis: the axis of `operand` that is indexed.
+      mode: as in `gather`; `"fill"` drops the update of an index out of range.
+      implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
+
+    Example:
+      >>> scatter_add_along_axis([[0, 0], [0, 0]], [[1, 1], [0, 1]], 5).tolist()
+      [[0, 10], [5, 5]]
+    """
+    return _checked_scatter(
+        "scatter_add_along_axis", operand, indices, updates, axis, mode, implementation
+    )
+
+
+def segment_sum(
+    data: ArrayLike,
+    segment_ids: ArrayLike,
+    num_segments: int,
+    *,
+    indices_are_sorted: bool = False,
+    implementation: Implementation = None,
+) -> jax.Array:
+    """`out[s] = data[segment_ids == s].sum(0)`, with the guarantees of `scatter_add`.
+
+    Args:
+      data: an array of any numeric dtype.
+      segment_ids: integers shaped like the first axis, or axes, of `data`. An id outside
+        `[0, num_segments)` is dropped.
+      num_segments: the static length of the result.
+      indices_are_sorted: promises that the ids never decrease, apart from dropped ones at the end,
+        and so spares a sort. If that is untrue, the sums are unspecified.
+      implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
+
+    Example:
+      >>> segment_sum([1, 2, 3, 4], [0, 2, 0, -1], 3).tolist()
+      [4, 0, 2]
+    """
+    arguments.check_implementation("segment_sum", implementation)
+    data = arguments.as_array("segment_sum", "data", data)
+    size = arguments.as_size("segment_sum", "num_segments", num_segments)
+    arguments.check_indexable("segment_sum", "num_segments", size)
+    ids = arguments.as_integers("segment_sum", "segment_ids", segment_ids)
+    is_sorted = arguments.as_flag("segment_sum", "indices_are_sorted", indices_are_sorted)
+    return _segment_sum(data, modes.narrow(ids), size, is_sorted, implementation)
+
+
+def _checked_scatter(
+    function: str,
+    operand: Any,
+    indices: Any,
+    updates: Any,
+    axis: Any,
+    mode: Mode,
+    implementation: Any,
+) -> jax.Array:
+    arguments.check_implementation(function, implementation)
+    operand = arguments.as_array(function, "operand", operand)
+    axis = arguments.as_axis(function, axis, arguments.rank_of(operand))
+    indices, kernel_mode = modes.apply_mode(function, indices, operand.shape[axis], mode)
+    updates = arguments.as_array(function, "updates", updates, for_dtype=operand.dtype)
+    return _scatter_add(function, operand, indices, updates, axis, kernel_mode, implementation)
+
+
+@partial(jax.jit, static_argnums=(0, 4, 5, 6))
+def _scatter_add(
+    function: str,
+    operand: jax.Array,
+    indices: jax.Array,
+    updates: jax.Array,
+    axis: int,
+    mode: str,
+    implementation: Any,
+) -> jax.Array:
+    arguments.check_summable(function, "operand", operand.dtype)
+    updates = arguments.cast_within_kind(function, "updates", updates, operand.dtype)
+    if function == "scatter_add":
+        terms = (*operand.shape[:axis], *indices.shape, *operand.shape[axis + 1 :])
+        updates = _aligned_updates(function, updates, terms)
+        updates = updates if indices.ndim else lax.expand_dims(updates, [axis])
+        table, indices, axis = indexing.align_for_take(operand, indices, axis)
+    else:
+        terms = indexing.shape_along_axis(function, "operand", operand.shape, indices.shape, axis)
+        table, updates = operand, _aligned_updates(function, updates, terms)
+    summed = tuple(a for a in sums.broadcast_axes(table.shape, indices.shape) if a != axis)
+    layout = {"axis": axis, "size": table.shape[axis], "summed": summed, "is_sorted": False}
+    result = scatter_p(updates, indices, table, **layout, mode=mode, implementation=implementation)
+    return result.reshape(operand.shape)
+
+
+def _aligned_updates(function: str, updates: jax.Array, terms: Shape) -> jax.Array:
+    pairs = zip(updates.shape[::-1], terms[::-1], strict=False)
+    if updates.ndim > len(terms) or any(size not in (1, wanted) for size, wanted in pairs):
+        raise ValueError(
+            f"{function}: updates must broadcast to {terms}; got shape {updates.shape}"
+        )
+    return arguments.with_rank(updates, len(terms))
+
+
+@partial(jax.jit, static_argnums=(2, 3, 4))
+def _segment_sum(
+    data: jax.Array, ids: jax.Array, size: Any, is_sorted: bool, implementation: Any
+) -> jax.Array:
+    arguments.check_summable("segment_sum", "data", data.dtype)
+    if ids.ndim == 0 or data.shape[: ids.ndim] != ids.shape:
+        raise ValueError(
+            f"segment_sum: segment_ids must be shaped like the first axes of data "
+            f"{data.shape}; got {ids.shape}"
+        )
+    axis = ids.ndim - 1
+    summed = tuple(range(axis))
+    layout = {"axis": axis, "size": size, "summed": summed, "is_sorted": is_sorted}
+    aligned = lax.expand_dims(ids, range(ids.ndim, data.ndim))
+    result = scatter_p(
+        data.astype(data.dtype), aligned, **layout, mode="drop", implementation=implementation
+    )
+    return lax.squeeze(result, summed)

@@ -1,0 +1,46 @@
+"""The shapes and dtypes of sums."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jax_gpuops._core.signature import Shape, Signature
+
+
+def accumulator_dtype(dtype: np.dtype) -> np.dtype:
+    is_narrow_float = jnp.issubdtype(dtype, jnp.floating) and dtype.itemsize < 4
+    return np.dtype(np.float32) if is_narrow_float else dtype
+
+
+def broadcast_axes(shape: Shape, broadcast: Shape) -> tuple[int, ...]:
+    return tuple(a for a, size in enumerate(shape) if size == 1 and broadcast[a] != 1)
+
+
+def reduced_shape(shape: Shape, axes: Collection[int]) -> Shape:
+    return tuple(1 if a in axes else size for a, size in enumerate(shape))
+
+
+def unbroadcast(cotangent: jax.Array, shape: Shape) -> jax.Array:
+    """The cotangent of an operand of this shape, from one that broadcasts with it."""
+    if axes := broadcast_axes(shape, cotangent.shape):
+        wide = cotangent.astype(accumulator_dtype(cotangent.dtype))
+        cotangent = wide.sum(axes, keepdims=True).astype(cotangent.dtype)
+    return cotangent if cotangent.shape == shape else jnp.broadcast_to(cotangent, shape)
+
+
+def without_float8(
+    call: Callable[..., jax.Array], signature: Signature, *operands: Any
+) -> jax.Array:
+    """No kernel does arithmetic in float8, so `call` works in f32 instead."""
+
+    def widened(dtype: np.dtype) -> np.dtype:
+        return accumulator_dtype(dtype) if dtype.itemsize == 1 else dtype
+
+    wide_operands = (x.astype(widened(x.dtype)) for x in operands)
+    return call(replace(signature, dtype=widened(signature.dtype)), *wide_operands).astype(
+        signature.dtype
+    )

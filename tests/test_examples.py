@@ -1,0 +1,26 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+from support import HAS_GPU
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def run(name, capsys):
+    runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+    return capsys.readouterr().out
+
+
+def test_demo_names_the_implementation(capsys):
+    assert run("demo.py", capsys).count("our CUDA kernel" if HAS_GPU else "the XLA lowering") == 3
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # From flax and optax.
+def test_embedding_model_learns_and_repeats(capsys):
+    ours, theirs = run("train_embedding.py", capsys).splitlines()[1:]
+    assert ours.endswith("bit-identical")
+    our_loss, their_loss = (float(line.split()[2].rstrip(",")) for line in (ours, theirs))
+    assert our_loss == pytest.approx(their_loss, abs=1e-2)
+    assert our_loss < 2.5  # Guessing gives ln 16 = 2.77.
