@@ -1,24 +1,33 @@
 """Checks and times one workload in each library."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from benchmarks.timing import microseconds
 from benchmarks.workload import Workload
 
 # A peer's sums may be far less accurate than ours; this only shows that it does the same job.
 PEER_TOLERANCE_FACTOR = 30
+# Drawing more inputs than this on the device takes longer to compile than on the host to run.
+MAX_DRAWN_APART = 16
 
 
 def draw_inputs(workload: Workload) -> list[jax.Array]:
     def draw() -> list[jax.Array]:
         return [x.draw(jax.random.key(seed, impl="rbg")) for seed, x in enumerate(workload.inputs)]
 
-    return jax.jit(draw)()
+    if len(workload.inputs) <= MAX_DRAWN_APART:
+        return jax.jit(draw)()
+    counts = [math.prod(x.shape) for x in workload.inputs]
+    flat = np.random.default_rng(0).standard_normal(sum(counts), np.float32)
+    pieces = zip(np.split(flat, np.cumsum(counts)[:-1]), workload.inputs, strict=True)
+    return jax.device_put([piece.astype(x.dtype).reshape(x.shape) for piece, x in pieces])
 
 
 @partial(jax.jit, static_argnums=2)
@@ -50,7 +59,8 @@ def _time_torch(
     for spelling in workload.torch:
         eager = partial(spelling, torch)
         result = wait(eager(*tensors).contiguous())
-        check("PyTorch", workload, jax.dlpack.from_dlpack(result), expected)
+        wanted = expected[: len(result)] if workload.peer_omits_padding else expected
+        check("PyTorch", workload, jax.dlpack.from_dlpack(result), wanted)
         torch.compiler.reset()
         for function in [eager, torch.compile(eager, dynamic=False)][: 1 + compiled]:
             times.append(microseconds(partial(function, *tensors), wait))

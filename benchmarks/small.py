@@ -1,9 +1,9 @@
 """The cost of a call on a few KiB: in a jitted chain, and eagerly."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,70 +23,72 @@ EAGER_RATIO = 1.3
 @dataclass(frozen=True)
 class SmallCall:
     name: str
-    # Each maps (x, indices) to an array like x, so that calls can be chained.
+    # Each takes the inputs as attributes of its one argument.
     ours: Callable[..., Any]
     counterpart: Callable[..., Any]
     launches: int = 1
 
 
+class Inputs(NamedTuple):
+    x: jax.Array  # (32, 32), of valid indices.
+    ids: jax.Array  # (32,)
+    mask: jax.Array  # (32, 32)
+    flat: jax.Array  # (1024,)
+    flat_mask: jax.Array
+
+
+def _same(name: str, use: Callable[[Any, Inputs], Any]) -> SmallCall:
+    """For a function that jax.numpy has under the same name."""
+    return SmallCall(name, partial(use, getattr(ops, name)), partial(use, getattr(jnp, name)))
+
+
+_by_index = jax.jit(diagonal.by_index, static_argnums=(1, 2, 3))
+
 CALLS = [
-    SmallCall(
-        "small diag_gather",
-        lambda x, _: ops.diag_gather(x, 7, 32),
-        jax.jit(lambda x, _: diagonal.by_index(x, 7, 32)),
-    ),
-    SmallCall(
-        "small diag_scatter",
-        lambda x, _: ops.diag_scatter(x, 7, 32),
-        jax.jit(lambda x, _: diagonal.by_index(x, 7, 32, sign=-1)),
-    ),
-    SmallCall(
-        "small gather",
-        lambda x, i: ops.gather(x, i, mode="fill"),
-        lambda x, i: jnp.take(x, i, axis=0, mode="fill"),
-    ),
-    SmallCall(
-        "small take_along_axis",
-        lambda x, _: ops.take_along_axis(x, x, mode="fill"),
-        lambda x, _: jnp.take_along_axis(x, x, -1, mode="fill"),
-    ),
-    SmallCall(
-        "small scatter_add",
-        lambda x, i: ops.scatter_add(x, i, x, mode="fill"),
-        lambda x, i: x.at[i].add(x),
-        launches=2,  # XLA copies the operand, which is also the updates.
-    ),
-    SmallCall(
-        "small segment_sum",
-        lambda x, i: ops.segment_sum(x, i, 32),
-        lambda x, i: jax.ops.segment_sum(x, i, 32),
-    ),
-    SmallCall(
-        "small embedding_bag",
-        lambda x, _: ops.embedding_bag(x, x, mode="fill"),
-        lambda x, _: jnp.take(x, x, axis=0).sum(1),
-        launches=2,
-    ),
-    SmallCall("small mod", ops.mod, jnp.mod),
+    SmallCall("diag_gather", lambda a: ops.diag_gather(a.x, 7, 32), lambda a: _by_index(a.x, 7, 32, 1)),
+    SmallCall("diag_scatter", lambda a: ops.diag_scatter(a.x, 7, 32), lambda a: _by_index(a.x, 7, 32, -1)),
+    SmallCall("gather", lambda a: ops.gather(a.x, a.ids, mode="fill"), lambda a: jnp.take(a.x, a.ids, 0, mode="fill")),
+    _same("take_along_axis", lambda f, a: f(a.x, a.x, -1, mode="fill")),
+    _same("mod", lambda f, a: f(a.x, a.ids)),
+    # XLA copies the operand first, since it is not donated.
+    SmallCall("scatter_add", lambda a: ops.scatter_add(a.x, a.ids, a.x, mode="fill"), lambda a: a.x.at[a.ids].add(a.x), launches=2),
+    SmallCall("segment_sum", lambda a: ops.segment_sum(a.x, a.ids, 32), lambda a: jax.ops.segment_sum(a.x, a.ids, 32)),
+    SmallCall("embedding_bag", lambda a: ops.embedding_bag(a.x, a.x, mode="fill"), lambda a: jnp.take(a.x, a.x, 0).sum(1), launches=2),
+    _same("logical_and", lambda f, a: f(a.mask, a.mask)),
+    _same("logical_not", lambda f, a: f(a.mask)),
+    _same("where", lambda f, a: f(a.mask, a.x, a.ids)),
+    _same("astype", lambda f, a: f(a.mask, jnp.float32)),
+    _same("any", lambda f, a: f(a.mask, 1)),
+    _same("count_nonzero", lambda f, a: f(a.x)),
+    _same("allclose", lambda f, a: f(a.x, a.ids)),
+    _same("nonzero", lambda f, a: f(a.flat_mask, size=600)),
+    _same("compress", lambda f, a: f(a.flat_mask, a.flat, size=600)),
+    SmallCall("strided_copy", lambda a: ops.strided_copy(a.x, (32, 32), (32, -1), 31), lambda a: jnp.flip(a.x, 1)),
+    _same("transpose", lambda f, a: f(a.x)),
+    _same("concatenate", lambda f, a: f([a.x, a.x], 1)),
 ]
+CALLS = [replace(call, name=f"small {call.name}") for call in CALLS]
 
 
-def _chained(function: Callable[..., Any], x: jax.Array, indices: jax.Array) -> jax.Array:
+def _chained(function: Callable[..., Any], inputs: Inputs) -> Any:
+    """The barriers order the calls and keep XLA from merging them."""
+    results = []
     for _ in range(CHAIN_LENGTH):
-        x = lax.optimization_barrier(function(x, indices))
-    return x
+        inputs, result = lax.optimization_barrier((inputs, function(inputs)))
+        results.append(result)
+    return jnp.stack(jax.tree.leaves(results))
 
 
 def measure(call: SmallCall) -> dict[str, Any]:
     rng = np.random.default_rng(0)
-    x = jnp.asarray(rng.integers(1, 32, (32, 32)), jnp.int32)
-    indices = jnp.asarray(rng.integers(1, 32, 32), jnp.int32)
-    np.testing.assert_array_equal(call.ours(x, indices), call.counterpart(x, indices))
+    x, mask = rng.integers(1, 32, (32, 32), np.int32), rng.random((32, 32)) < 0.5
+    inputs = jax.device_put(Inputs(x, x[0], mask, x.ravel(), mask.ravel()))
+    np.testing.assert_array_equal(call.ours(inputs), call.counterpart(inputs))
     row: dict[str, Any] = {"name": call.name}
     for who, function in [("ours", call.ours), ("xla", call.counterpart)]:
         chain = jax.jit(partial(_chained, function))
-        row[f"{who} chained"] = microseconds(partial(chain, x, indices)) / CHAIN_LENGTH
-        row[f"{who} eager"] = microseconds(partial(function, x, indices))
+        row[f"{who} chained"] = microseconds(partial(chain, inputs)) / CHAIN_LENGTH
+        row[f"{who} eager"] = microseconds(partial(function, inputs))
     row["met"] = (
         row["ours chained"] <= MICROSECONDS_PER_LAUNCH * call.launches * TOLERANCE
         and row["ours eager"] <= EAGER_RATIO * row["xla eager"] * TOLERANCE

@@ -74,6 +74,7 @@ class Workload:
     # Error allowed, relative to the largest expected value.
     tolerance: float = 0.0
     returns_int64: bool = False
+    peer_omits_padding: bool = False
 
     @property
     def needs_x64(self) -> bool:
@@ -101,6 +102,6 @@ def integers(low: int, high: int, *shape: int, dtype: str = "i32") -> Input:
     return Input(shape, DTYPES[dtype], draw)
 
 
-def show(*shape: int) -> str:
-    sizes = [f"{n // M}M" if n and n % M == 0 else str(n) for n in shape]
+def show(*shape: int | str) -> str:
+    sizes = [f"{n // M}M" if isinstance(n, int) and n % M == 0 else str(n) for n in shape]
     return f"({', '.join(sizes)}{',' * (len(shape) == 1)})"

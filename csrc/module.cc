@@ -14,13 +14,24 @@ NB_MODULE(_native, m) {
   // Exported programs store these names: a change to a call's buffers or attributes needs a new
   // one.
   const std::pair<const char*, XLA_FFI_Handler*> kHandlers[] = {
+      {"jax_gpuops_allclose_v1", gpuops::AllClose},
+      {"jax_gpuops_compress_v1", gpuops::Compress},
+      {"jax_gpuops_concatenate_v1", gpuops::Concatenate},
       {"jax_gpuops_diag_gather_v1", gpuops::DiagGather},
       {"jax_gpuops_diag_scatter_v1", gpuops::DiagScatter},
+      {"jax_gpuops_from_bool_v1", gpuops::FromBool},
       {"jax_gpuops_gather_v1", gpuops::Gather},
+      {"jax_gpuops_logical_v1", gpuops::Logical},
       {"jax_gpuops_mod_v1", gpuops::Mod},
+      {"jax_gpuops_nonzero_v1", gpuops::Nonzero},
+      {"jax_gpuops_reduce_truth_v1", gpuops::ReduceTruth},
       {"jax_gpuops_row_dots_v1", gpuops::RowDots},
       {"jax_gpuops_scatter_add_v1", gpuops::ScatterAdd},
+      {"jax_gpuops_strided_copy_v1", gpuops::StridedCopy},
+      {"jax_gpuops_to_bool_v1", gpuops::ToBool},
+      {"jax_gpuops_transpose_v1", gpuops::Transpose},
       {"jax_gpuops_weighted_row_sums_v1", gpuops::WeightedRowSums},
+      {"jax_gpuops_where_v1", gpuops::Where},
   };
   for (const auto& [target, handler] : kHandlers) {
     handlers[target] = nb::capsule(reinterpret_cast<void*>(handler));

@@ -17,16 +17,32 @@ def _cases() -> dict[str, tuple[tuple[Any, ...], Any]]:
     np.put_along_axis(scattered, band, x[:, :3], axis=1)
     summed = np.zeros_like(x)
     np.add.at(summed, ids, x)
+    odd, high = x % 2 == 1, x > 3
     return {
+        "all": ((high, 1), high.all(1)),
+        "allclose": ((x, x + 1e-9), np.True_),
+        "any": ((high, 1), high.any(1)),
+        "astype": ((odd, np.float32), x % 2),
+        "compress": ((odd.ravel(), x), x[odd]),
+        "concatenate": (([x, x[:, :3]], 1), np.hstack([x, x[:, :3]])),
+        "count_nonzero": ((high, 0), high.sum(0)),
+        "diag_gather": ((x, 4, 3), np.take_along_axis(x, band, axis=1)),
+        "diag_scatter": ((x[:, :3], 4, 7), scattered),
         "embedding_bag": ((x, band % 5), x[band % 5].sum(1)),
+        "gather": ((x, ids), x[ids]),
+        "logical_and": ((odd, high), odd & high),
+        "logical_not": ((odd,), ~odd),
+        "logical_or": ((odd, high), odd | high),
+        "logical_xor": ((odd, high), odd ^ high),
+        "mod": ((x, 2.5), x % 2.5),
+        "nonzero": ((odd,), odd.nonzero()),
         "scatter_add": ((x, ids, x), x + summed),
         "scatter_add_along_axis": ((x, band, x[:, :3]), x + scattered),
         "segment_sum": ((x, ids % 5, 5), summed),
+        "strided_copy": ((x, (5, 4), (7, -2), 6), x[:, ::-2]),
         "take_along_axis": ((x, band), np.take_along_axis(x, band, axis=1)),
-        "diag_gather": ((x, 4, 3), np.take_along_axis(x, band, axis=1)),
-        "diag_scatter": ((x[:, :3], 4, 7), scattered),
-        "gather": ((x, ids), x[ids]),
-        "mod": ((x, 2.5), x % 2.5),
+        "transpose": ((x,), x.T),
+        "where": ((odd, x, 0.5), np.where(odd, x, 0.5)),
     }
 
 

@@ -38,6 +38,13 @@ def random_array(shape, dtype, seed=0):
     return np.asarray(values).astype(dtype)
 
 
+def sparse_array(shape, dtype, seed=0):
+    """About half of it zeros, of either sign."""
+    x = random_array(shape, dtype, seed)
+    zeros = (random_array(shape, np.float64, seed + 1) * 0).astype(dtype)
+    return np.where(random_array(shape, bool, seed + 2), x, zeros)
+
+
 def summable_array(shape, dtype, seed=0):
     """Values whose f32 sums are exact in any order, so that a result has one right rounding."""
     if np.dtype(dtype).kind in "iu":

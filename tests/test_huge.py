@@ -71,6 +71,37 @@ def test_scatter_of_more_than_2_to_the_32_terms(indices_are_sorted):
     assert ops.segment_sum(ids, ids, 2, indices_are_sorted=indices_are_sorted).tolist() == [0, 3]
 
 
+def test_concatenate_past_2_to_the_32():
+    joined = ops.concatenate([jnp.zeros(2**32, jnp.uint8), jnp.uint8([5, 6])])
+    assert joined[-3:].tolist() == [0, 5, 6]
+    del joined
+    x = make((ROWS, 16387))
+    assert_is(ops.concatenate([x, x], 1), lambda r, c: pattern(r, c % 16387))
+
+
+@pytest.mark.parametrize("size", [2**31 + 1, 2**32 + 1])
+def test_only_the_last_is_true(size):
+    x = make((1, size), lambda r, c: c == size - 1).ravel()
+    assert ops.any(x)
+    assert ops.count_nonzero(x) == 1
+    assert ops.count_nonzero(ops.logical_not(x)) == size - 1
+    assert not ops.allclose(x, False)
+    assert ops.nonzero(x, size=2)[0].tolist() == [size - 1, 0]
+    assert ops.compress(x, x, size=2).tolist() == [True, False]
+
+
+def test_count_down_columns():
+    x = make((ROWS, 32771), lambda r, c: r < 4 * c)
+    assert_is(ops.count_nonzero(x, 0, keepdims=True), lambda r, c: jnp.minimum(4 * c, ROWS))
+
+
+def test_strided_copies():
+    x = make((ROWS, 32771))
+    assert_is(ops.transpose(x), lambda r, c: pattern(c, r))
+    flipped = ops.strided_copy(x, x.shape, (-32771, 1), (ROWS - 1) * 32771)
+    assert_is(flipped, lambda r, c: pattern(ROWS - 1 - r, c))
+
+
 def test_mod():
     a = make((ROWS, 32771))
     assert_is(ops.mod(a, 7), lambda r, c: pattern(r, c) % 7)

@@ -13,6 +13,7 @@ from calls import CALLS
 from support import assert_same_bits
 
 every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+DIFFERENTIABLE = {name: c for name, c in CALLS.items() if c.operands[0].dtype == c.reference(*c.operands).dtype == np.float32}
 # Host devices have no kernels.
 IMPLEMENTATION = "xla" if support.HAS_GPU else support.IMPLEMENTATIONS[-1]
 
@@ -46,7 +47,7 @@ def test_batch_axis_stays_sharded(call, axis_type):
     assert "all-gather" not in compiled.as_text()
 
 
-@every_call
+@pytest.mark.parametrize("call", DIFFERENTIABLE.values(), ids=DIFFERENTIABLE)
 @pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit, AxisType.Manual])
 def test_gradient_matches_one_device(call, axis_type):
     def gradient(function, *operands):

@@ -1,3 +1,4 @@
-from benchmarks.workloads import diagonal, gather, lookup, mod, scatter
+from benchmarks.workloads import booleans, diagonal, gather, layout, lookup, mod, scatter
 
-WORKLOADS = [w for family in (diagonal, gather, mod, lookup, scatter) for w in family.WORKLOADS]
+_FAMILIES = (diagonal, gather, mod, lookup, scatter, booleans, layout)
+WORKLOADS = [workload for family in _FAMILIES for workload in family.WORKLOADS]

@@ -39,12 +39,22 @@ struct alignas(kBytes < 4 ? 4 : kBytes) Pack {
     }
   }
 
-  GPUOPS_INLINE void store(void* address) const {
+  // To any memory, aligned to kBytes.
+  GPUOPS_INLINE void write(void* address) const {
     if constexpr (kBytes < 4) {
       *static_cast<UnsignedOf<kBytes>*>(address) = words[0];
     } else {
       *static_cast<Pack*>(address) = *this;
     }
+  }
+
+  // To a kernel's output. Vectors are marked to leave L2 first, which keeps it for what is read
+  // again; narrower stores are not, so that they can merge there.
+  GPUOPS_INLINE void store(void* address) const {
+#ifdef __CUDA_ARCH__
+    if constexpr (kBytes == 16) return __stcs(static_cast<uint4*>(address), bit_cast<uint4>(*this));
+#endif
+    write(address);
   }
 
   // Writes only the first `count` bytes, where an array ends inside the pack.
@@ -56,6 +66,22 @@ struct alignas(kBytes < 4 ? 4 : kBytes) Pack {
     for (int i = 0; i < int(count); ++i) {
       address[i] = std::byte(rest.words[0]);
       rest.shift_in(0);
+    }
+  }
+
+  // Writes only bytes [begin, end), to an address aligned to kBytes.
+  GPUOPS_INLINE void store_between(std::byte* address, int begin, int end) const {
+    if (end - begin == kBytes) return store(address);
+    uint32_t first_word = 0, last_word = 0;
+    for (int i = 0; i < kWords; ++i) {
+      if (begin <= 4 * i && 4 * i + 4 <= end) reinterpret_cast<uint32_t*>(address)[i] = words[i];
+      if (i == begin / 4) first_word = words[i];
+      if (i == end / 4) last_word = words[i];
+    }
+    for (int i = 0; i < 3; ++i) {
+      const int head = begin / 4 * 4 + i + 1, tail = end / 4 * 4 + i;
+      if (begin % 4 != 0 && begin <= head && head < end) address[head] = std::byte(first_word >> 8 * (i + 1));
+      if (begin <= tail && tail < end) address[tail] = std::byte(last_word >> 8 * i);
     }
   }
 

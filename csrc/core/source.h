@@ -46,10 +46,11 @@ template <class Offset>
 class Source {
  public:
   GPUOPS_INLINE Source(const std::byte* data, Offset bytes)
-      : data_(data), whole_vector_bytes_(bytes / kVectorBytes * kVectorBytes) {}
+      : data_(data), bytes_(bytes) {}
   explicit Source(const Array& array) : Source(array.data, array.bytes()) {}
 
   GPUOPS_INLINE const std::byte* data() const { return data_; }
+  GPUOPS_INLINE Offset bytes() const { return bytes_; }
 
   // The kBytes at `offset`, of which only [begin, end) must exist; the rest are unspecified.
   // `offset` may have wrapped below zero.
@@ -58,7 +59,7 @@ class Source {
     constexpr int kSpan = Window<kBytes>::kSpan;
     Window<kBytes> window{};
     if (begin >= end) return window;
-    if (offset + end > whole_vector_bytes_) {
+    if (offset + end > bytes_ / kVectorBytes * kVectorBytes) {
       window.low = fetch_bytewise<kSpan>(offset, begin, end);
       return window;
     }
@@ -88,7 +89,7 @@ class Source {
   }
 
   const std::byte* data_;
-  Offset whole_vector_bytes_;
+  Offset bytes_;
 };
 
 }  // namespace gpuops

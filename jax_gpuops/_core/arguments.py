@@ -134,6 +134,22 @@ def as_int(function: str, name: str, value: Any) -> int:
         raise TypeError(f"{function}: {name} must be a static integer; got {value!r}") from None
 
 
+def as_ints(function: str, name: str, values: Any) -> tuple[int, ...]:
+    """From one integer or a sequence of them."""
+    is_sequence = isinstance(values, (tuple, list, range)) or rank_of(values) == 1
+    return tuple([as_int(function, name, x) for x in (values if is_sequence else (values,))])
+
+
+def as_dtype(function: str, value: Any) -> np.dtype:
+    try:
+        dtype = jax.dtypes.canonicalize_dtype(np.dtype(value))
+    except TypeError:
+        dtype = None
+    if value is None or dtype is None or not (dtype == np.bool_ or jnp.issubdtype(dtype, jnp.number)):
+        raise TypeError(f"{function}: dtype must be a numeric dtype or bool; got {value!r}")
+    return dtype
+
+
 def as_flag(function: str, name: str, value: Any) -> bool:
     if not isinstance(value, (int, np.bool_, np.integer)) or value not in (0, 1):
         raise TypeError(f"{function}: {name} must be True or False; got {value!r}")
@@ -161,6 +177,13 @@ def as_axis(function: str, axis: Any, rank: int) -> int:
             f"{function}: axis must be in [{-rank}, {rank}) for rank {rank}; got {index}"
         )
     return index % rank
+
+
+def as_axes(function: str, name: str, values: Any, rank: int) -> tuple[int, ...]:
+    axes = tuple([as_axis(function, axis, rank) for axis in as_ints(function, name, values)])
+    if len(set(axes)) != len(axes):
+        raise ValueError(f"{function}: {name} must not repeat an axis; got {values!r}")
+    return axes
 
 
 def check_indexable(function: str, name: str, size: Any) -> None:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, Literal
 
 import jax
+import numpy as np
 from jax import lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, xla
@@ -30,7 +31,8 @@ class Operation:
       cuda_lowering: `(signature, *operands) -> result`, in JAX around `custom_call`.
       batching_rule: `(operands, mapped_axes) -> (result, mapped_axis)`; some operand is mapped.
       jvp_rules: for each operand, None or `(tangent, result, *operands) -> tangent`.
-      linear_in: instead of `jvp_rules`, the operands in which together it is linear.
+      linear_in: instead of `jvp_rules`, the operands in which together it is linear. With
+        neither, the derivative is zero.
       transpose_rule: `(cotangent, *operands) -> cotangents`, for a linear operation.
     """
 
@@ -61,6 +63,8 @@ class Operation:
             ad.primitive_jvps[primitive] = partial(self._linear_jvp, linear_in)
         elif jvp_rules:
             ad.defjvp2(primitive, *jvp_rules)
+        else:
+            ad.primitive_jvps[primitive] = self._constant_jvp
         if transpose_rule is not None:
             ad.primitive_transposes[primitive] = partial(_transpose, transpose_rule)
 
@@ -74,7 +78,7 @@ class Operation:
     def _abstract_eval(self, *avals: Aval, implementation: Implementation, **params: Any) -> Aval:
         return sharding.result_aval(avals, self._signature(*avals, **params))
 
-    def _batch(self, rule: Rule, _: Any, operands: Any, axes: Any, **params: Any) -> Any:
+    def _batch(self, rule: Rule, _: Any, operands: Any, axes: Any, /, **params: Any) -> Any:
         if all(axis is None for axis in axes):
             return self._primitive.bind(*operands, **params), None
         return rule(operands, axes, **params)
@@ -87,6 +91,10 @@ class Operation:
             for position, (primal, tangent) in enumerate(zip(primals, tangents, strict=True))
         ]
         return self._primitive.bind(*primals, **params), self(*linear, **params)
+
+    def _constant_jvp(self, primals: Any, _: Any, **params: Any) -> Any:
+        result = self._primitive.bind(*primals, **params)
+        return result, ad.Zero(jax.typeof(result).to_tangent_aval())
 
     def _lower(
         self,
@@ -137,9 +145,9 @@ class Operation:
 
 
 def _gap_in_kernels(avals: Sequence[Aval], signature: Signature) -> str | None:
-    for aval in avals:
-        if aval.dtype != bool and jax.dtypes.itemsize_bits(aval.dtype) < 8:
-            return f"the sub-byte dtype {aval.dtype}"
+    for dtype in {signature.dtype, *(aval.dtype for aval in avals)}:
+        if dtype != np.bool_ and jax.dtypes.itemsize_bits(dtype) < 8:
+            return f"the sub-byte dtype {dtype}"
     rank = signature.merged_rank(avals)
     return (
         f"{rank} axes after merging (at most {MAX_KERNEL_RANK})" if rank > MAX_KERNEL_RANK else None

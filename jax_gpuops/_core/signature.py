@@ -25,6 +25,8 @@ class Signature:
     weak_type: bool = False
     # For the first operands, the axes that no shard of the result can do with a part of.
     whole_axes: Sequence[Collection[int]] = ()
+    # The axes that a kernel sees, where broadcast patterns alone do not decide which ones merge.
+    kernel_rank: int | None = None
 
     def runs_along(self, operands: Sequence[Any]) -> list[list[bool]]:
         """For each operand and axis, whether a shard of the result needs only the same shard."""
@@ -41,6 +43,8 @@ class Signature:
 
     def merged_rank(self, operands: Sequence[Any]) -> int:
         """How many axes are left once neighbours with the same broadcast pattern are merged."""
+        if self.kernel_rank is not None:
+            return self.kernel_rank
         columns = zip(self.shape, *(x.shape for x in operands), strict=True)
         patterns = ([size == 1 for size in sizes] for sizes in columns)
         return sum(1 for _ in itertools.groupby(p for p in patterns if not all(p)))

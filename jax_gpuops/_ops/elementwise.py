@@ -1,21 +1,13 @@
-"""What elementwise operations share: promotion, broadcasting and batching."""
+"""What elementwise operations share: broadcasting and batching."""
 
 from typing import Any
 
 import jax
-import numpy as np
 from jax import lax
 
 from jax_gpuops._core import arguments
 from jax_gpuops._core.operation import Operation, align_mapped_axes
 from jax_gpuops._core.signature import Aval, Signature
-
-
-def promote(x: jax.Array, dtype: np.dtype, weak_type: bool) -> jax.Array:
-    if not weak_type:
-        return lax.convert_element_type(x, dtype)
-    # Arithmetic with a Python scalar is the one public way to a weak type.
-    return x if x.dtype == dtype else x * np.ones((), dtype).item()
 
 
 def with_equal_ranks(function: str, **operands: jax.Array) -> list[jax.Array]:
@@ -29,6 +21,12 @@ def broadcast_signature(*avals: Aval, **_: Any) -> Signature:
     return Signature(shape, avals[0].dtype, all(aval.weak_type for aval in avals))
 
 
-def batch(operation: Operation, operands: Any, axes: Any, **params: Any) -> tuple[jax.Array, int]:
-    aligned, place = align_mapped_axes(operands, axes)
-    return operation(*aligned, **params), place
+def define(name: str, **rules: Any) -> Operation:
+    """An Operation from all its rules but the one for batching, which is the same for all."""
+
+    def batching_rule(operands: Any, axes: Any, **params: Any) -> tuple[jax.Array, int]:
+        aligned, place = align_mapped_axes(operands, axes)
+        return operation(*aligned, **params), place
+
+    operation = Operation(name, batching_rule=batching_rule, **rules)
+    return operation

@@ -11,9 +11,9 @@ from jax import lax
 from jax_gpuops._core import arguments
 from jax_gpuops._core.arguments import ArrayLike, is_integer
 from jax_gpuops._core.custom_call import custom_call
-from jax_gpuops._core.operation import Implementation, Operation
+from jax_gpuops._core.operation import Implementation
 from jax_gpuops._core.signature import Signature
-from jax_gpuops._ops import elementwise
+from jax_gpuops._ops import elementwise, promotion
 from jax_gpuops._ops.sums import accumulator_dtype, without_float8
 
 
@@ -38,48 +38,24 @@ def mod(
     """
     arguments.check_implementation("mod", implementation)
     fmod = arguments.as_flag("mod", "fmod", fmod)
-    a = a if type(a) is int else arguments.as_array("mod", "a", a)
-    b = b if type(b) is int else arguments.as_array("mod", "b", b)
-    a, b = _adopt_dtype("a", a, b), _adopt_dtype("b", b, a)
-    return _mod(a, b, fmod, implementation)
-
-
-def _adopt_dtype(name: str, x: Any, other: Any) -> Any:
-    """Checks a weak integer of known value against the dtype that it will take from `other`."""
-    is_python_int = type(x) is int
-    if not is_python_int and (arguments.is_traced(x) or not getattr(x, "weak_type", False)):
-        return x
-    dtype = jnp.result_type(0, 0 if type(other) is int else other)
-    if is_python_int and not is_integer(dtype):
-        return float(x)
-    if not is_integer(dtype) or not (is_python_int or is_integer(x.dtype)):
-        return x
-    if is_python_int or x.dtype != dtype:
-        arguments.check_fits("mod", name, np.asarray(x), dtype)
-    return x if dtype == arguments.index_dtype() else np.asarray(x).astype(dtype)
+    return _mod(*promotion.as_pair("mod", ("a", "b"), a, b), fmod, implementation)
 
 
 @partial(jax.jit, static_argnums=(2, 3))
 def _mod(a: jax.Array, b: jax.Array, fmod: bool, implementation: Any) -> jax.Array:
     a, b = elementwise.with_equal_ranks("mod", a=a, b=b)
-    dtype, weak_type = jax.dtypes.result_type(a, b, return_weak_type_flag=True)
+    dtype, weak_type = promotion.common_type("mod", a=a, b=b)
     if dtype == np.bool_:
         dtype = np.dtype(np.int32)
     if jnp.issubdtype(dtype, jnp.complexfloating):
         raise TypeError(f"mod: a and b must be real; got {a.dtype} and {b.dtype}")
 
     def in_common_dtype(a: jax.Array, b: jax.Array) -> jax.Array:
-        promoted = [elementwise.promote(x, dtype, weak_type) for x in (a, b)]
+        promoted = [promotion.promote(x, dtype, weak_type) for x in (a, b)]
         return mod_p(*promoted, fmod=fmod, implementation=implementation)
 
     both_integers = is_integer(a.dtype) and is_integer(b.dtype)
     narrowed = [x for x in (a, b) if both_integers and not np.can_cast(x.dtype, dtype)]
-    if (both_integers and not is_integer(dtype)) or not all(x.weak_type for x in narrowed):
-        raise TypeError(
-            f"mod: a is {a.dtype} and b is {b.dtype}, which promote to {dtype}, and that cannot "
-            "hold both; cast them to one integer dtype"
-            + ("" if arguments.has_x64() else ", or set jax_enable_x64")
-        )
     if not narrowed:
         return in_common_dtype(a, b)
     # A Python int that became a tracer: only at run time does it show whether it fits.
@@ -120,10 +96,6 @@ def _mod_cuda(signature: Signature, a: jax.Array, b: jax.Array, *, fmod: bool) -
     return without_float8(partial(custom_call, "mod_v1", fmod=fmod), signature, a, b)
 
 
-def _mod_batching_rule(operands: Any, axes: Any, **params: Any) -> Any:
-    return elementwise.batch(mod_p, operands, axes, **params)
-
-
 def _mod_dividend_jvp_rule(tangent: jax.Array, result: jax.Array, *_: Any, **__: Any) -> jax.Array:
     if tangent.shape == result.shape:
         return tangent
@@ -142,11 +114,10 @@ def _mod_divisor_jvp_rule(
     return (-quotient * tangent.astype(wide)).astype(result.dtype)
 
 
-mod_p = Operation(
+mod_p = elementwise.define(
     "mod",
     signature=elementwise.broadcast_signature,
     xla_lowering=_mod_xla,
     cuda_lowering=_mod_cuda,
-    batching_rule=_mod_batching_rule,
     jvp_rules=[_mod_dividend_jvp_rule, _mod_divisor_jvp_rule],
 )

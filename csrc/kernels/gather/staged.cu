@@ -1,11 +1,9 @@
 // A block copies a few source rows to shared memory and looks a span of columns up in each.
 // Random reads cost a few bank conflicts there, against a whole sector each in global memory.
-#include <cuda_pipeline_primitives.h>
-
 #include <numeric>
 
 #include "core/launch.cuh"
-#include "core/source.h"
+#include "core/stage.cuh"
 #include "kernels/gather/strategies.h"
 
 namespace gpuops {
@@ -39,7 +37,7 @@ struct StagedGather {
   Source<Offset> data, index_bytes;
   std::byte* out;
   Indices indices;
-  Offset data_bytes, rows, columns;
+  Offset rows, columns;
   uint32_t pitch, fill_position, plain_limit, lane_bits;
   uint32_t rows_per_block, columns_per_block;
   Divisor<uint32_t> column_blocks;
@@ -120,18 +118,13 @@ __global__ void __launch_bounds__(kMaxThreads) gather_staged(StagedGather<Offset
     const uint32_t bytes = skew + uint32_t(job.indices.range.size) * kBytes;
     std::byte* const to = shared + k * job.pitch;
     for (uint32_t i = lane * kVectorBytes; i < bytes; i += lanes * kVectorBytes) {
-      const Offset left = job.data_bytes - (from + i);
-      if (left >= kVectorBytes) {
-        __pipeline_memcpy_async(to + i, job.data.data() + from + i, kVectorBytes);
-      } else {
-        job.data.template load_up_to<kVectorBytes>(from + i, left).store(to + i);
-      }
+      stage_vector(to + i, job.data, from + i);
     }
     if (lane == 0) {
       const Offset out_at = row * job.columns + first_column;
       const uint32_t head = lesser<uint32_t>((Offset{0} - out_at) % kLanes, columns);
       staged[k] = {origin[GatherJob::kIndex] + first_column, out_at, k * job.pitch + skew, head};
-      job.fill.template prefix<kBytes>().store(to + skew + job.fill_position * kBytes);
+      job.fill.template prefix<kBytes>().write(to + skew + job.fill_position * kBytes);
     }
   }
   __pipeline_commit();
@@ -254,7 +247,6 @@ cudaError_t gather_staged(const GatherJob& job) {
         .index_bytes = Source<Offset>(job.index_array),
         .out = job.out.data,
         .indices = job.indices,
-        .data_bytes = Offset(job.data.bytes()),
         .rows = Offset(rows),
         .columns = Offset(columns),
         .pitch = uint32_t(pitch),

@@ -89,23 +89,23 @@ struct Entries {
     }
   }
 
-  // The entries at these places of the sorted order, which are below `count`.
-  template <bool kWeighted, int N, class S>
-  __device__ void read(const Offset (&places)[N], Offset (&keys)[N], Offset (&rows)[N],
-                       S (&scales)[N]) const {
-    Offset numbers[N];
-    Offsets<Offset, kOperands> at[N];
+  // The entries at these places of the sorted order, which are below `count`. `use(rows, scales)`
+  // runs before the keys are waited for, so that loads which it starts overlap theirs.
+  template <bool kWeighted, class S, int N, class Use>
+  __device__ void read(const Offset (&places)[N], Offset (&keys)[N], Use use) const {
+    Offset numbers[N], rows[N];
+    S scales[N];
+#pragma unroll
+    for (int i = 0; i < N; ++i) numbers[i] = places[i];
     if (sorted.keys) {
 #pragma unroll
       for (int i = 0; i < N; ++i) {
         numbers[i] = sorted.values[places[i]];
         keys[i] = sorted.keys[places[i]];
       }
-      offsets(numbers, at);
-    } else {
-      offsets(places, at);
-      read_keys(at, keys);
     }
+    Offsets<Offset, kOperands> at[N];
+    offsets(numbers, at);
 #pragma unroll
     for (int i = 0; i < N; ++i) rows[i] = at[i][kUpdate];
     if constexpr (kWeighted) {
@@ -119,16 +119,16 @@ struct Entries {
 #pragma unroll
       for (int i = 0; i < N; ++i) {
         rows[i] += Offset(found[i]) * rows_per_source;
-        if (uint64_t(found[i]) >= uint64_t(source_count))
-          rows[i] = found[i] < 0 ? kSkipped : kFilled;
+        if (uint64_t(found[i]) >= uint64_t(source_count)) rows[i] = found[i] < 0 ? kSkipped : kFilled;
       }
     }
+    use(rows, scales);
+    if (!sorted.keys) read_keys(at, keys);
   }
 
   __device__ Offset key_at(Offset place) const {
-    Offset key[1], row[1];
-    int scale[1];
-    read<false>({place}, key, row, scale);
+    Offset key[1];
+    read<false, int>({place}, key, [](const auto&...) {});
     return key[0];
   }
 };

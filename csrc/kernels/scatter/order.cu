@@ -35,7 +35,7 @@ __global__ void __launch_bounds__(kBlockThreads)
 template <class Offset>
 __global__ void __launch_bounds__(kBlockThreads)
     zero_unnamed_rows(const Offset* keys, Offset count, std::byte* out, uint64_t out_bytes,
-                      Divisor<uint64_t> row_bytes, uint32_t block_bytes) {
+                      Divisor<uint64_t> row_bytes, Divisor<uint32_t> short_row_bytes, uint32_t block_bytes) {
   const uint64_t begin = uint64_t{blockIdx.x} * block_bytes,
                  end = lesser(begin + block_bytes, out_bytes);
   const uint64_t first_row = row_bytes.divide(begin).quotient, row = first_row + threadIdx.x;
@@ -45,12 +45,13 @@ __global__ void __launch_bounds__(kBlockThreads)
     is_unnamed[threadIdx.x] = place == count || keys[place] != row;
   }
   __syncthreads();
-  for (uint64_t at = begin + threadIdx.x * kVectorBytes; at < end;
-       at += kBlockThreads * kVectorBytes) {
-    const auto [first, column] = row_bytes.divide(at);
-    const uint32_t local = first - first_row, bytes = lesser<uint64_t>(end - at, kVectorBytes);
-    if (is_unnamed[local] || (column + bytes > row_bytes.value() && is_unnamed[local + 1])) {
-      Pack<kVectorBytes>{}.store_up_to(out + at, bytes);
+  // Within a block, a row longer than the block divides like one of the block's length.
+  const uint32_t size = short_row_bytes.value(), bytes = end - begin;
+  const uint32_t skew = size - lesser<uint64_t>((first_row + 1) * row_bytes.value() - begin, size);
+  for (uint32_t at = threadIdx.x * kVectorBytes; at < bytes; at += kBlockThreads * kVectorBytes) {
+    const uint32_t last = lesser<uint32_t>(at + kVectorBytes, bytes) - 1;
+    if (is_unnamed[short_row_bytes.divide(skew + at).quotient] || is_unnamed[short_row_bytes.divide(skew + last).quotient]) {
+      Pack<kVectorBytes>{}.store_up_to(out + begin + at, bytes - at);
     }
   }
 }
@@ -88,7 +89,7 @@ cudaError_t put_in_order(const ScatterJob& job, const RowLayout& layout, Entries
   const int64_t block_bytes = lesser<int64_t>(
       (kBlockThreads - 2) * row_bytes / kVectorBytes * kVectorBytes, kMaxZeroedBytesPerBlock);
   return launch(zero_unnamed_rows<Offset>, {ceil_div(job.out.bytes(), block_bytes)}, job.stream,
-                pairs.keys, count, job.out.data, job.out.bytes(), Divisor<uint64_t>(row_bytes),
+                pairs.keys, count, job.out.data, job.out.bytes(), Divisor<uint64_t>(row_bytes), Divisor<uint32_t>(lesser(row_bytes, block_bytes)),
                 block_bytes);
 }
 

@@ -69,12 +69,12 @@ cudaError_t scatter_rows_of(const ScatterJob& job, Scratch scratch) {
   const int64_t update_rows = job.updates.bytes() / sizeof(T) / layout.update_row_size();
   const int64_t most_rows =
       std::max({layout.entries.count(), job.out_elements() / layout.width, update_rows});
-  // Billions of rows are narrow ones, so one variant serves them all.
-  if (!fits_32_bits(most_rows)) return sum_rows<T, uint64_t, Columns::kOne>(job, layout, scratch);
+  // Billions of rows are rare enough for the most general variant.
+  if (!fits_32_bits(most_rows)) return sum_rows<T, uint64_t, Columns::kStrided>(job, layout, scratch);
   const auto is_aligned = [](int64_t elements) { return elements * sizeof(T) % kVectorBytes == 0; };
   if (layout.column_stride == 1 && is_aligned(layout.width))
     return sum_rows<T, uint32_t, Columns::kVector>(job, layout, scratch);
-  return layout.width <= 4 ? sum_rows<T, uint32_t, Columns::kOne>(job, layout, scratch)
+  return layout.width == 1 ? sum_rows<T, uint32_t, Columns::kSingle>(job, layout, scratch)
                            : sum_rows<T, uint32_t, Columns::kStrided>(job, layout, scratch);
 }
 

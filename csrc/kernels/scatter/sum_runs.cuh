@@ -11,14 +11,14 @@ namespace gpuops {
 
 // How a lane holds its part of a row.
 enum class Columns {
-  kOne,      // For rows of a few elements.
+  kSingle,  // The row is one element, which is read along with its key.
   kVector,   // Consecutive, for aligned rows.
   kStrided,  // A group's width apart, so that scalar accesses coalesce at any alignment.
 };
 
 template <class T>
 constexpr int columns_per_lane(Columns columns) {
-  return columns == Columns::kOne ? 1 : columns == Columns::kVector ? kVectorBytes / sizeof(T) : 4;
+  return columns == Columns::kSingle ? 1 : columns == Columns::kVector ? kVectorBytes / sizeof(T) : 4;
 }
 
 // This leaves a thread 64 registers.
@@ -26,7 +26,7 @@ inline constexpr int kRunBlocksPerMultiprocessor = 4;
 
 // Rows that a lane has in flight, as far as its registers allow.
 template <class Offset, Columns kColumns>
-constexpr int kRowsInFlight = (kColumns == Columns::kOne ? 32 : 16) / sizeof(Offset);
+constexpr int kRowsInFlight = (kColumns == Columns::kSingle ? 32 : 16) / sizeof(Offset);
 
 // Entries that a block holds in shared memory at a time.
 template <class Offset, Columns kColumns>
@@ -153,26 +153,47 @@ struct Exchange {
 
 // Entries read once by the whole block, instead of by every lane of a group. The last is repeated
 // to fill its batch.
-template <class Offset, class S, int kBatch, bool kWeighted>
+template <class T, class Offset, Columns kColumns, bool kWeighted>
 struct Tile {
+  using S = Sum<T>;
+  using Rows = Entries<Offset>;
+  static constexpr int kBatch = kRowsInFlight<Offset, kColumns>;
+  static constexpr bool kIsSingle = kColumns == Columns::kSingle;
+
+  // For single elements, `scales` holds the whole terms.
   struct alignas(kVectorBytes) Batch {
-    Offset keys[kBatch], rows[kBatch];
-    S scales[kWeighted ? kBatch : 1];
+    Offset keys[kBatch];
+    S scales[kWeighted || kIsSingle ? kBatch : 1];
+    alignas(kVectorBytes) Offset rows[kIsSingle ? 1 : kBatch];
   } batches[kBlockThreads];
 
-  __device__ void read(const Entries<Offset>& entries, Offset first, uint32_t count) {
-    Offset places[kBatch], keys[kBatch], rows[kBatch];
-    S scales[kBatch];
+  __device__ void read(const RunSum<T, Offset>& job, const T* updates, Offset first, uint32_t count) {
+    const auto batch = [&](int i) -> Batch& { return batches[(threadIdx.x + i * kBlockThreads) / kBatch]; };
+    const uint32_t slot = threadIdx.x % kBatch;
+    Offset places[kBatch], keys[kBatch];
+    T values[kBatch];
+    bool is_skipped[kBatch];
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i)
-      places[i] = first + lesser(threadIdx.x + i * kBlockThreads, count - 1);
-    entries.template read<kWeighted>(places, keys, rows, scales);
+    for (int i = 0; i < kBatch; ++i) places[i] = first + lesser(threadIdx.x + i * kBlockThreads, count - 1);
+    job.entries.template read<kWeighted, S>(places, keys, [&](const auto& rows, const auto& scales) {
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        if constexpr (kWeighted) batch(i).scales[slot] = scales[i];
+        if constexpr (kIsSingle) {
+          is_skipped[i] = kWeighted && rows[i] == Rows::kSkipped;
+          values[i] = kWeighted && rows[i] >= Rows::kFilled ? job.fill.template get<T>(0) : updates[rows[i]];
+        } else {
+          batch(i).rows[slot] = rows[i];
+        }
+      }
+    });
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      Batch& batch = batches[(threadIdx.x + i * kBlockThreads) / kBatch];
-      batch.keys[threadIdx.x % kBatch] = keys[i];
-      batch.rows[threadIdx.x % kBatch] = rows[i];
-      if constexpr (kWeighted) batch.scales[threadIdx.x % kBatch] = scales[i];
+      batch(i).keys[slot] = keys[i];
+      if constexpr (kIsSingle) {
+        S& term = batch(i).scales[slot];
+        term = is_skipped[i] ? empty_sum<S>() : kWeighted ? term * S(values[i]) : S(values[i]);
+      }
     }
   }
 };
@@ -186,18 +207,20 @@ __global__ void __launch_bounds__(kBlockThreads, kRunBlocksPerMultiprocessor)
   using Sums = typename Lane::Sums;
   using Rows = Entries<Offset>;
   constexpr int kUnroll = kRowsInFlight<Offset, kColumns>;
+  constexpr bool kIsSingle = kColumns == Columns::kSingle;
   constexpr Offset kNone = kOutside<Offset>;
 
-  const LaneGroups threads(job.lane_bits);
+  const LaneGroups threads(kIsSingle ? 0 : job.lane_bits);
   const auto [slot, strip] = job.strips.divide(blockIdx.x);
   const auto [batch, chunk] = job.chunks.divide(slot);
   const auto origin = job.batches(batch);
-  const Lane lane(strip, threads, job.width);
+  const int64_t width = kIsSingle ? 1 : job.width;
+  const Lane lane(kIsSingle ? 0 : strip, threads, width);
   const T* const updates = job.updates + origin[1] + lane.first * job.column_stride;
   const Offset chunk_begin = chunk * job.entries_per_chunk;
   const Offset chunk_end = lesser(chunk_begin + job.entries_per_chunk, job.entries.count);
   const auto target = [&](Offset key) {
-    return key == kNone ? P::kUnused : int64_t(origin[0] + key * job.width);
+    return key == kNone ? P::kUnused : int64_t(origin[0] + key * width);
   };
 
   // The runs that this chunk shares with its neighbours.
@@ -230,11 +253,11 @@ __global__ void __launch_bounds__(kBlockThreads, kRunBlocksPerMultiprocessor)
   __shared__ bool joins[kBlockThreads];
   const uint32_t previous = (threadIdx.x - threads.lanes) % kBlockThreads;
   const uint32_t tile_size = job.entries_per_group * threads.groups;
-  __shared__ Tile<Offset, S, kUnroll, kWeighted> entries;
+  __shared__ Tile<T, Offset, kColumns, kWeighted> entries;
 
   for (Offset tile = chunk_begin; tile < chunk_end; tile += tile_size) {
     const uint32_t count = lesser<Offset>(chunk_end - tile, tile_size);
-    entries.read(job.entries, tile, count);
+    entries.read(job, updates, tile, count);
     __syncthreads();
     const uint32_t begin = threads.group * job.entries_per_group;
     const uint32_t end = lesser(begin + job.entries_per_group, count);
@@ -244,10 +267,10 @@ __global__ void __launch_bounds__(kBlockThreads, kRunBlocksPerMultiprocessor)
     Sums sums;
     sums.clear();
     for (uint32_t place = begin; place < end; place += kUnroll) {
-      const auto [keys, rows, scales] = entries.batches[place / kUnroll];
+      const auto [keys, scales, rows] = entries.batches[place / kUnroll];
       typename Lane::Values values[kUnroll];
 #pragma unroll
-      for (int u = 0; u < kUnroll; ++u) {
+      for (int u = 0; u < kUnroll && !kIsSingle; ++u) {
         values[u] = Lane::filled(job.fill);
         if (!kWeighted || rows[u] < Rows::kFilled) {
           lane.load(updates + rows[u] * job.update_row_size, job.column_stride, values[u]);
@@ -265,11 +288,15 @@ __global__ void __launch_bounds__(kBlockThreads, kRunBlocksPerMultiprocessor)
           key = keys[u];
           sums.clear();
         }
-        if (place + u >= end || (kWeighted && rows[u] == Rows::kSkipped)) continue;
+        if (place + u >= end) continue;
+        if constexpr (kIsSingle) {
+          sums.of[0] += scales[u];
+        } else if (!kWeighted || rows[u] != Rows::kSkipped) {
 #pragma unroll
-        for (int i = 0; i < Lane::kCount; ++i) {
-          const S value = S(values[u].template get<T>(i));
-          sums.of[i] += kWeighted ? scales[u * kWeighted] * value : value;
+          for (int i = 0; i < Lane::kCount; ++i) {
+            const S value = S(values[u].template get<T>(i));
+            sums.of[i] += kWeighted ? scales[u * kWeighted] * value : value;
+          }
         }
       }
     }

@@ -1,0 +1,98 @@
+// Plans a strided copy as boxes of the index space, each of which is read in long runs of the input,
+// rearranged in shared memory, and written in long runs of the output.
+#pragma once
+
+#include <algorithm>
+#include <cstdlib>
+#include <vector>
+
+#include "core/geometry.h"
+
+namespace gpuops {
+
+// Strides are in bytes.
+struct BoxAxis {
+  int64_t size, in_stride, out_stride;
+  int64_t extent = 1;         // Of the box. The last box on an axis is moved back to be whole.
+  int64_t staged_stride = 0;  // In shared memory, where it is the input's modulo a vector.
+  bool is_in_run = false;     // Whether it lies along a run of the input, instead of across them.
+};
+
+struct Box {
+  std::vector<BoxAxis> axes;  // In the output's order, innermost first.
+  int64_t units = 1;
+  int64_t in_run_bytes = 0, out_run_bytes = 0;
+  int64_t staged_bytes = 0;
+};
+
+namespace box_detail {
+
+inline std::vector<int> by_input_stride(const Box& box) {
+  std::vector<int> order(box.axes.size());
+  for (size_t i = 0; i < order.size(); ++i) order[i] = i;
+  std::ranges::stable_sort(order, {}, [&](int i) { return std::abs(box.axes[i].in_stride); });
+  return order;
+}
+
+// Derives everything else from the extents.
+inline void lay_out(Box& box, int unit_bytes) {
+  const std::vector<int> order = by_input_stride(box);
+  box.units = 1;
+  box.in_run_bytes = box.out_run_bytes = unit_bytes;
+  for (const int i : order) {
+    BoxAxis& axis = box.axes[i];
+    box.units *= axis.extent;
+    // Reading through a gap of less than a sector costs nothing.
+    axis.is_in_run = std::abs(axis.in_stride) < box.in_run_bytes + kSectorBytes;
+    if (axis.is_in_run) box.in_run_bytes += (axis.extent - 1) * std::abs(axis.in_stride);
+    axis.staged_stride = axis.in_stride;
+  }
+  // A run is staged as the aligned vectors that cover it, which no other run may share.
+  int64_t span = box.in_run_bytes;
+  for (const int i : order) {
+    BoxAxis& axis = box.axes[i];
+    if (axis.is_in_run || axis.extent == 1) continue;
+    // An odd count of vectors spreads the runs over the banks.
+    const int64_t pitch = (ceil_div(span + kVectorBytes - 1, kVectorBytes) | 1) * kVectorBytes;
+    axis.staged_stride = pitch + (axis.in_stride & (kVectorBytes - 1));
+    span += (axis.extent - 1) * axis.staged_stride;
+  }
+  box.staged_bytes = round_up(span + kVectorBytes - 1, kVectorBytes);
+  for (const BoxAxis& axis : box.axes) {
+    if (axis.out_stride == box.out_run_bytes) box.out_run_bytes *= axis.extent;
+  }
+}
+
+}  // namespace box_detail
+
+// Grows the shorter of the two runs until the box has `most_units`, or stages `most_staged_bytes`.
+inline Box plan_box(std::vector<BoxAxis> axes, int unit_bytes, int64_t most_units, int64_t most_staged_bytes) {
+  using namespace box_detail;
+  Box box{std::move(axes)};
+  lay_out(box, unit_bytes);
+  const auto grow_first_of = [&](const std::vector<int>& order) {
+    const auto partial = std::ranges::find_if(order, [&](int i) { return box.axes[i].extent < box.axes[i].size; });
+    if (partial == order.end()) return false;
+    Box grown = box;
+    BoxAxis& axis = grown.axes[*partial];
+    const int64_t room = most_units / (box.units / axis.extent);
+    // As even as the size allows, since the last box repeats part of the one before.
+    const int64_t limit = std::min({axis.size, 2 * int64_t(std::bit_ceil(uint64_t(axis.extent))), room});
+    const int64_t even = ceil_div(axis.size, ceil_div(axis.size, limit));
+    const int64_t aligned = round_up(even, kVectorBytes / unit_bytes);
+    axis.extent = even < axis.size && even > 4 * kVectorBytes / unit_bytes && aligned <= limit ? aligned : even;
+    lay_out(grown, unit_bytes);
+    if (grown.units <= box.units || grown.staged_bytes > most_staged_bytes) return false;
+    box = grown;
+    return true;
+  };
+  const std::vector<int> input_order = by_input_stride(box);
+  std::vector<int> output_order = input_order;
+  std::ranges::sort(output_order);
+  while (true) {
+    const bool input_first = box.in_run_bytes < box.out_run_bytes;
+    if (!grow_first_of(input_first ? input_order : output_order) && !grow_first_of(input_first ? output_order : input_order)) return box;
+  }
+}
+
+}  // namespace gpuops

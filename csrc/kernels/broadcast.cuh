@@ -1,0 +1,198 @@
+// Reads broadcast inputs a vector of positions at a time, and applies an operation to them.
+//
+// An operation names its types and maps packs of lanes:
+//   using Signature = Out(In...);
+//   Pack<...> operator()(Pack<...>... inputs) const;
+#pragma once
+
+#include <utility>
+
+#include "core/dispatch.h"
+#include "core/layout.h"
+#include "core/source.h"
+
+namespace gpuops {
+
+template <class Out, class... In>
+inline constexpr int kLanesOf = kVectorBytes / std::max({sizeof(Out), sizeof(In)...});
+
+// The operation that applies a scalar function to each lane.
+template <class Function, class Out, class... In>
+struct Lanewise {
+  using Signature = Out(In...);
+  static constexpr int kLanes = kLanesOf<Out, In...>;
+
+  Function function;
+
+  __device__ auto operator()(const Pack<kLanes * sizeof(In)>&... inputs) const {
+    Pack<kLanes * sizeof(Out)> result;
+#pragma unroll
+    for (int i = 0; i < kLanes; ++i) {
+      result.set(i, to_pack(Out(function(inputs.template get<In>(i)...))));
+    }
+    return result;
+  }
+};
+
+// A tuple that device code can index by a constant.
+template <size_t I, class T>
+struct Slot {
+  T value;
+};
+
+template <class... Slots>
+struct Tuple : Slots... {};
+
+template <size_t I, class T>
+__device__ T& slot(Slot<I, T>& tuple) {
+  return tuple.value;
+}
+
+template <class... Arrays>
+auto broadcast_layout(Shape shape, const Arrays&... inputs) {
+  return Layout<sizeof...(inputs)>::of(shape, [&](int axis) { return std::array{inputs.shape.broadcast_stride(axis)...}; });
+}
+
+// Without kBroadcasts, each input is dense or a scalar.
+template <class Signature, class Offset, bool kBroadcasts, class = void>
+class BroadcastReader;
+
+template <class Out, class... In, class Offset, bool kBroadcasts>
+class BroadcastReader<Out(In...), Offset, kBroadcasts>
+    : public BroadcastReader<Out(In...), Offset, kBroadcasts, std::index_sequence_for<In...>> {
+  using BroadcastReader<Out(In...), Offset, kBroadcasts, std::index_sequence_for<In...>>::BroadcastReader;
+};
+
+template <class Out, class... In, class Offset, bool kBroadcasts, size_t... I>
+class BroadcastReader<Out(In...), Offset, kBroadcasts, std::index_sequence<I...>> {
+ public:
+  static constexpr int kInputs = sizeof...(In), kLanes = kLanesOf<Out, In...>;
+  using Result = Out;
+
+  template <class T>
+  using Lanes = Pack<kLanes * sizeof(T)>;
+  using Packs = Tuple<Slot<I, Lanes<In>>...>;
+
+  template <class... Arrays>
+  explicit BroadcastReader(const Layout<kInputs>& layout, const Arrays&... inputs)
+      : inputs_{{Source<Offset>(inputs), inputs.shape.count() == layout.count() ? kDense : layout[0].strides[I] ? kAlong : kAcross}...},
+        count_(layout.count()),
+        row_size_(layout[0].size),
+        rows_(layout.outer()) {}
+
+  __host__ __device__ Offset count() const { return count_; }
+
+  // Starts the loads that go to DRAM. `at` is a multiple of kLanes below count().
+  __device__ Packs start(Offset at) const { return {{read_flat<In>(inputs_[I], at)}...}; }
+
+  // Reads the broadcast inputs, which hit in cache. Lanes past the end are unspecified.
+  template <class Op>
+  __device__ auto finish(Offset at, Packs packs, const Op& op) const {
+    if constexpr (kBroadcasts && kLanes <= 4) {
+      read_by_lane(at, packs);
+    } else if constexpr (kBroadcasts) {
+      read_by_row(at, packs);
+    }
+    return op(slot<I>(packs)...);
+  }
+
+ private:
+  enum Access {
+    kDense,
+    kAlong,   // Broadcast, and contiguous along the innermost axis.
+    kAcross,  // Constant along the innermost axis.
+  };
+
+  struct Input {
+    Source<Offset> source;
+    Access access;
+  };
+
+  template <class T>
+  __device__ static Pack<sizeof(T)> element(const Input& input, Offset at) {
+    return Pack<sizeof(T)>::load(input.source.data() + at * sizeof(T));
+  }
+
+  template <class T>
+  __device__ Lanes<T> read_flat(const Input& input, Offset at) const {
+    constexpr Offset kWidth = sizeof(T);
+    if (input.access == kDense) return input.source.template load_up_to<kLanes * kWidth>(at * kWidth, (count_ - at) * kWidth);
+    return kBroadcasts ? Lanes<T>{} : Lanes<T>::splat(element<T>(input, 0));
+  }
+
+  // A vector of up to four lanes spans at most two rows, and a load for each lane is cheapest.
+  __device__ void read_by_lane(Offset at, Packs& packs) const {
+    const auto place = row_size_.divide(at);
+    const Offset in_row = row_size_.value() - place.remainder;
+    // Past the last row lie only unspecified lanes, and the first row stands in.
+    Offsets<Offset, kInputs> origins[2];
+    rows_({place.quotient, in_row < count_ - at ? place.quotient + 1 : 0}, origins);
+    const auto read = [&]<class T>(int i, Lanes<T>& pack) {
+      if (inputs_[i].access == kDense) return;
+      const Offset step = inputs_[i].access == kAlong;
+      const Offset here = origins[0][i] + place.remainder * step, next = origins[1][i] - in_row * step;
+#pragma unroll
+      for (int lane = 0; lane < kLanes; ++lane) {
+        pack.set(lane, element<T>(inputs_[i], (lane == 0 || lane < in_row ? here : next) + lane * step));
+      }
+    };
+    (read.template operator()<In>(I, slot<I>(packs)), ...);
+  }
+
+  // A vector of more lanes is put together from one misaligned read for each row that it spans.
+  __device__ void read_by_row(Offset at, Packs& packs) const {
+    const auto place = row_size_.divide(at);
+    const Offset lanes = lesser<Offset>(count_ - at, kLanes);
+    // Lane 0 would be at `column` of `row`, which supplies the lanes from `first` on.
+    const auto read_row = [&](Offset row, Offset column, int first) {
+      const auto origins = rows_(row);
+      const int last = lesser<Offset>(row_size_.value() - column, lanes);
+      const auto read = [&]<class T>(int i, Lanes<T>& pack) {
+        constexpr int kWidth = sizeof(T), kBytes = kLanes * kWidth;
+        if (inputs_[i].access == kDense) return;
+        const Offset offset = (origins[i] + column) * kWidth;
+        Lanes<T> part;
+        if (inputs_[i].access == kAcross) {
+          part = Lanes<T>::splat(element<T>(inputs_[i], origins[i]));
+        } else if (row_size_.value() % kLanes == 0) {
+          part = Lanes<T>::load(inputs_[i].source.data() + offset);
+        } else {
+          part = inputs_[i].source.template fetch<kBytes>(offset, first * kWidth, last * kWidth).template aligned<kWidth>();
+        }
+        if (first == 0) {
+          pack = part;
+        } else {
+          pack.blend(part, first * kWidth, kBytes);
+        }
+      };
+      (read.template operator()<In>(I, slot<I>(packs)), ...);
+    };
+    Offset row = place.quotient;
+    read_row(row, place.remainder, 0);
+#pragma unroll 1
+    for (Offset first = row_size_.value() - place.remainder; first < lanes; first += row_size_.value()) {
+      read_row(++row, Offset{0} - first, first);
+    }
+  }
+
+  Input inputs_[kInputs];
+  Offset count_;
+  Divisor<Offset> row_size_;
+  Indexer<Offset, kInputs> rows_;
+};
+
+// Calls f(reader) with the leanest reader for these inputs, which broadcast to `shape`.
+template <class Signature, class F, class... Arrays>
+cudaError_t dispatch_reader(Shape shape, F&& f, const Arrays&... inputs) {
+  const auto layout = broadcast_layout(shape, inputs...);
+  if (!layout.fits()) return cudaErrorNotSupported;
+  constexpr int kWidest = kVectorBytes / BroadcastReader<Signature, uint32_t, false>::kLanes;
+  return dispatch_offset({shape.count() * kWidest}, [&]<class Offset>() {
+    if constexpr (sizeof...(inputs) > 1) {
+      if (layout.rank() > 1) return f(BroadcastReader<Signature, Offset, true>(layout, inputs...));
+    }
+    return f(BroadcastReader<Signature, Offset, false>(layout, inputs...));
+  });
+}
+
+}  // namespace gpuops

@@ -1,0 +1,109 @@
+// The flat output is tiled in vectors, each put together from the parts that it spans. A thread's
+// vectors lie a whole number of rows apart, so it finds their parts once for all of them.
+#include "core/dispatch.h"
+#include "core/launch.cuh"
+#include "core/source.h"
+#include "kernels/layout/layout.h"
+
+namespace gpuops {
+namespace {
+
+// Parts travel as kernel parameters, and a long list of them slows the launch.
+constexpr int kFewParts = 16;
+constexpr int kManyRowsUnroll = 4;
+
+template <class Offset, int kCapacity>
+struct Concatenation {
+  std::byte* out;
+  Offset out_bytes, rows;
+  Offset step_bytes, step_rows;  // Between a thread's vectors.
+  Divisor<Offset> row_bytes;
+  uint32_t count;
+  Offset starts[kCapacity + 1];  // In a row of the output, in bytes.
+  const std::byte* parts[kCapacity];
+};
+
+// kAlignment divides the width of every part.
+template <class Offset, int kCapacity, int kUnroll, int kAlignment>
+__global__ void __launch_bounds__(kBlockThreads) join(Concatenation<Offset, kCapacity> job) {
+  const Offset first = FlatTiling<1>::item<Offset>(blockIdx.x, threadIdx.x, 0) * kVectorBytes;
+  if (first >= job.step_bytes) return;
+  const auto place = job.row_bytes.divide(first);
+  uint32_t part = partition_point(job.count - 1, [&](uint32_t i) { return job.starts[i + 1] <= place.remainder; });
+  Offset row = place.quotient, column = place.remainder - job.starts[part];
+
+  Pack<kVectorBytes> vectors[kUnroll]{};
+  const auto width = [&] { return job.starts[part + 1] - job.starts[part]; };
+  const auto offset = [&](int i) { return (row + i * job.step_rows) * width() + column; };
+  const auto exists = [&](int i) { return row + i * job.step_rows < job.rows; };
+  const auto advance = [&](int bytes) {
+    if ((column += bytes) < width()) return;
+    column = 0;
+    if (++part == job.count) part = 0, ++row;
+  };
+  if constexpr (kAlignment >= 4) {
+#pragma unroll
+    for (int unit = 0; unit < kVectorBytes / kAlignment; ++unit) {
+#pragma unroll
+      for (int i = 0; i < kUnroll; ++i) {
+        if (exists(i)) vectors[i].set(unit, Pack<kAlignment>::load(job.parts[part] + offset(i)));
+      }
+      advance(kAlignment);
+    }
+  } else {
+#pragma unroll 1
+    for (int begin = 0; begin < kVectorBytes;) {
+      const int end = begin + lesser<Offset>(width() - column, kVectorBytes - begin);
+      const Source<Offset> source(job.parts[part], job.rows * width());
+      Window<kVectorBytes> windows[kUnroll];
+#pragma unroll
+      for (int i = 0; i < kUnroll; ++i) windows[i] = source.template fetch<kVectorBytes>(offset(i) - begin, begin, exists(i) ? end : 0);
+#pragma unroll
+      for (int i = 0; i < kUnroll; ++i) vectors[i].blend(windows[i].aligned(), begin, kVectorBytes);
+      advance(end - begin);
+      begin = end;
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < kUnroll; ++i) {
+    const Offset at = first + i * job.step_bytes;
+    if (at < job.out_bytes) vectors[i].store_up_to(job.out + at, job.out_bytes - at);
+  }
+}
+
+template <class Offset, int kCapacity, int kUnroll>
+cudaError_t run(std::span<const Array> parts, int64_t rows, int64_t step_rows, const Array& out, cudaStream_t stream) {
+  const int64_t row_bytes = out.bytes() / rows;
+  Concatenation<Offset, kCapacity> job{out.data, Offset(out.bytes()), Offset(rows), Offset(step_rows * row_bytes), Offset(step_rows),
+                                       Divisor<Offset>(row_bytes), uint32_t(parts.size())};
+  int64_t widths = 0;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    job.parts[i] = parts[i].data;
+    job.starts[i + 1] = job.starts[i] + parts[i].bytes() / rows;
+    widths |= parts[i].bytes() / rows;
+  }
+  const Grid grid{FlatTiling<1>::blocks(ceil_div<int64_t>(job.step_bytes, kVectorBytes))};
+  const int alignment = alignment_of(widths);
+  if (alignment == kVectorBytes) return launch(join<Offset, kCapacity, kUnroll, kVectorBytes>, grid, stream, job);
+  if (alignment >= 4) return launch(join<Offset, kCapacity, kUnroll, 4>, grid, stream, job);
+  return launch(join<Offset, kCapacity, kUnroll, 1>, grid, stream, job);
+}
+
+}  // namespace
+
+cudaError_t concatenate(std::span<const Array> parts, int axis, const Array& out, cudaStream_t stream) {
+  const int64_t rows = out.shape.leading(axis + 1).count(), row_bytes = out.bytes() / rows;
+  // After this many rows, the output's alignment repeats.
+  const int64_t period = kVectorBytes / alignment_of(row_bytes);
+  const bool has_many_rows = rows >= 4 * kManyRowsUnroll * period && out.bytes() >= (1 << 20) && !tune("C1", 0);
+  const int64_t step_rows = has_many_rows ? round_up(ceil_div(rows, kManyRowsUnroll), period) : rows;
+  return dispatch_offset({out.bytes() + out.bytes() / 4}, [&]<class Offset>() {
+    return dispatch_bool(parts.size() <= kFewParts, [&]<bool kAreFew>() {
+      constexpr int kCapacity = kAreFew ? kFewParts : kMaxConcatenated;
+      return has_many_rows ? run<Offset, kCapacity, kManyRowsUnroll>(parts, rows, step_rows, out, stream)
+                           : run<Offset, kCapacity, 1>(parts, rows, step_rows, out, stream);
+    });
+  });
+}
+
+}  // namespace gpuops

@@ -1,0 +1,81 @@
+#include "core/numbers.cuh"
+#include "kernels/broadcast.cuh"
+#include "kernels/reduce/reduce.h"
+#include "kernels/reduce/tally.cuh"
+
+namespace gpuops {
+namespace {
+
+// A bool whose byte may hold any value.
+enum class RawBool : uint8_t {};
+
+template <class Real>
+struct Complex {
+  Real real, imaginary;
+};
+
+// Whether a pair is not close, judged in the precision of R.
+template <class R>
+struct IsFar {
+  R relative, absolute;
+  bool equal_nan;
+
+  __device__ bool is_within(R distance, R size) const { return distance <= absolute + relative * size && size < R(INFINITY); }
+
+  template <class T>
+  __device__ bool operator()(T a, T b) const {
+    if constexpr (std::is_same_v<T, RawBool>) {
+      return (*this)(uint8_t{a != RawBool{}}, uint8_t{b != RawBool{}});
+    } else if constexpr (std::is_integral_v<T>) {
+      // The distance is exact, so that unequal integers never seem equal.
+      using U = std::make_unsigned_t<T>;
+      return a != b && !is_within(U(U(greater(a, b)) - U(lesser(a, b))), std::fabs(R(b)));
+    } else {
+      const R x = a, y = b;
+      return !(x == y || is_within(std::fabs(x - y), std::fabs(y)) || (equal_nan && x != x && y != y));
+    }
+  }
+
+  __device__ bool operator()(Complex<R> a, Complex<R> b) const {
+    if (a.real == b.real && a.imaginary == b.imaginary) return false;
+    const auto is_nan = [](Complex<R> z) { return z.real != z.real || z.imaginary != z.imaginary; };
+    if (is_nan(a) || is_nan(b)) return !(equal_nan && is_nan(a) && is_nan(b));
+    return !is_within(std::hypot(a.real - b.real, a.imaginary - b.imaginary), std::hypot(b.real, b.imaginary));
+  }
+};
+
+template <class Op, class Reader>
+struct FarPairs {
+  using Offset = decltype(std::declval<Reader>().count());
+  static constexpr int kLanes = Reader::kLanes;
+
+  Op op;
+  Reader reader;
+
+  __host__ __device__ Offset count() const { return reader.count(); }
+  __device__ auto start(Offset at) const { return reader.start(at); }
+  __device__ uint32_t finish(Offset at, const typename Reader::Packs& packs) const { return to_bits(reader.finish(at, packs, op)); }
+};
+
+}  // namespace
+
+cudaError_t all_close(const Array& a, const Array& b, Shape shape, int axes, Tolerance tolerance, const Array& out, cudaStream_t stream) {
+  if (shape.count() == 0) return cudaMemsetAsync(out.data, true, out.bytes(), stream);
+  ReducedAxis axis{out.shape.count(), shape.stride(axes), 1, {}};
+  axis.results.add({axis.outer, {1}});
+  const auto run = [&]<class T, class R>(T, R) {
+    using Op = Lanewise<IsFar<R>, bool, T, T>;
+    const Op op{{R(tolerance.relative), R(tolerance.absolute), tolerance.equal_nan}};
+    const auto count = [&]<class Reader>(const Reader& reader) {
+      using Hits = FarPairs<Op, Reader>;
+      return count_hits(Hits{op, reader}, axis, Tally<typename Hits::Offset>(out, /*says_none=*/true, axis), stream);
+    };
+    return dispatch_reader<typename Op::Signature>(shape, count, a, b);
+  };
+  if (a.dtype == kBool) return run(RawBool{}, double{});
+  if (a.dtype.is_integer()) return dispatch_integer(a.dtype, [&](auto type) { return run(type, double{}); });
+  if (a.dtype.is_float()) return dispatch_float(a.dtype, [&]<class T>(T type) { return run(type, Widened<T>{}); });
+  return a.dtype.bytes == 8 ? run(Complex<float>{}, float{}) : run(Complex<double>{}, double{});
+}
+
+}  // namespace gpuops

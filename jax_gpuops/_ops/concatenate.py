@@ -1,0 +1,103 @@
+"""concatenate, of any number of arrays."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jax_gpuops._core import arguments
+from jax_gpuops._core.arguments import ArrayLike
+from jax_gpuops._core.custom_call import custom_call
+from jax_gpuops._core.operation import (
+    Implementation,
+    Operation,
+    align_mapped_axes,
+    broadcast_mapped_axis,
+    is_undefined_primal,
+    shift_axis,
+)
+from jax_gpuops._core.signature import Aval, Signature
+from jax_gpuops._ops import promotion
+
+# What the kernel takes in one launch.
+_MAX_PARTS = 1024
+
+
+def concatenate(arrays: Sequence[ArrayLike], axis: int | None = 0, *, implementation: Implementation = None) -> jax.Array:
+    """The arrays joined along `axis`, in one launch for up to 1,024 of them.
+
+    Args:
+      arrays: at least one, equally shaped but for `axis`. They are promoted as in jax.numpy.
+      axis: the axis to join along; `None` flattens the arrays first.
+      implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
+
+    Example:
+      >>> concatenate([[[1], [2]], [[3, 4], [5, 6]]], axis=1).tolist()
+      [[1, 3, 4], [2, 5, 6]]
+    """
+    arguments.check_implementation("concatenate", implementation)
+    if not isinstance(arrays, (list, tuple)) and arguments.rank_of(arrays) == 0:
+        raise TypeError(f"concatenate: arrays must be a list or tuple of arrays; got {arrays!r}")
+    parts = [arguments.as_array("concatenate", "arrays", x) for x in arrays]
+    if not parts:
+        raise ValueError("concatenate: arrays must hold at least one array; got none")
+    if axis is not None:
+        axis = arguments.as_axis("concatenate", axis, arguments.rank_of(parts[0]))
+    return _concatenate(parts, axis, implementation)
+
+
+@partial(jax.jit, static_argnums=(1, 2))
+def _concatenate(parts: list[jax.Array], axis: int | None, implementation: Any) -> jax.Array:
+    if axis is None:
+        parts, axis = [x.ravel() for x in parts], 0
+    first = parts[0].shape
+    for number, x in enumerate(parts):
+        if x.ndim != len(first) or (*x.shape[:axis], *x.shape[axis + 1 :]) != (*first[:axis], *first[axis + 1 :]):
+            raise ValueError(
+                f"concatenate: arrays[{number}] must be shaped like arrays[0] {first} on every axis "
+                f"but {axis}; got {x.shape}"
+            )
+    parts = promotion.promote_all("concatenate", **{f"arrays[{n}]": x for n, x in enumerate(parts)})
+    join = partial(concatenate_p, axis=axis, implementation=implementation)
+    while len(parts) > _MAX_PARTS:
+        parts = [join(*parts[start : start + _MAX_PARTS]) for start in range(0, len(parts), _MAX_PARTS)]
+    return join(*parts)
+
+
+def _concatenate_signature(*parts: Aval, axis: int) -> Signature:
+    shape = list(parts[0].shape)
+    shape[axis] = sum(x.shape[axis] for x in parts)
+    weak_type = all(x.weak_type for x in parts)
+    return Signature(tuple(shape), parts[0].dtype, weak_type, [[axis]] * len(parts), kernel_rank=2)
+
+
+def _concatenate_cuda(signature: Signature, *parts: jax.Array, axis: int) -> jax.Array:
+    return custom_call("concatenate_v1", signature, *parts, axis=parts[0].ndim - 1 - axis)
+
+
+def _concatenate_batching_rule(operands: Any, axes: Any, *, axis: int, **params: Any) -> Any:
+    aligned, place = align_mapped_axes(operands, axes)
+    size = next(x.shape[a] for x, a in zip(operands, axes, strict=True) if a is not None)
+    parts = (broadcast_mapped_axis(x, place, size) for x in aligned)
+    return concatenate_p(*parts, axis=shift_axis(axis, place), **params), place
+
+
+def _concatenate_transpose_rule(cotangent: jax.Array, *parts: Any, axis: int, **_: Any) -> Any:
+    # Left to XLA, which fuses a slice into whatever reads it.
+    sizes = [(x.aval if is_undefined_primal(x) else x).shape[axis] for x in parts]
+    pieces = lax.split(cotangent, sizes, axis)
+    return [piece if is_undefined_primal(x) else None for x, piece in zip(parts, pieces, strict=True)]
+
+
+concatenate_p = Operation(
+    "concatenate",
+    signature=_concatenate_signature,
+    xla_lowering=lambda *parts, axis: jnp.concatenate(parts, axis),
+    cuda_lowering=_concatenate_cuda,
+    batching_rule=_concatenate_batching_rule,
+    linear_in=range(_MAX_PARTS),
+    transpose_rule=_concatenate_transpose_rule,
+)

@@ -1,0 +1,200 @@
+"""Elementwise operations with a bool on one side."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jax_gpuops._core import arguments
+from jax_gpuops._core.arguments import ArrayLike
+from jax_gpuops._core.custom_call import custom_call, pattern
+from jax_gpuops._core.operation import Implementation, Operation, is_undefined_primal
+from jax_gpuops._core.signature import Aval, Signature
+from jax_gpuops._ops import elementwise, promotion, sums, truth
+
+# In the order of the kernels' enum.
+_CONNECTIVES = {"logical_and": jnp.logical_and, "logical_or": jnp.logical_or, "logical_xor": jnp.logical_xor}
+
+
+def logical_and(a: ArrayLike, b: ArrayLike, *, implementation: Implementation = None) -> jax.Array:
+    """Whether both are true, with broadcasting. A number is true unless it is zero.
+
+    Example:
+      >>> logical_and([True, False], [[True], [False]]).tolist()
+      [[True, False], [False, False]]
+    """
+    return _checked_connective("logical_and", a, b, implementation)
+
+
+def logical_or(a: ArrayLike, b: ArrayLike, *, implementation: Implementation = None) -> jax.Array:
+    """Whether either is true, with broadcasting.
+
+    Example:
+      >>> logical_or([True, False], False).tolist()
+      [True, False]
+    """
+    return _checked_connective("logical_or", a, b, implementation)
+
+
+def logical_xor(a: ArrayLike, b: ArrayLike, *, implementation: Implementation = None) -> jax.Array:
+    """Whether exactly one is true, with broadcasting.
+
+    Example:
+      >>> logical_xor([True, False], True).tolist()
+      [False, True]
+    """
+    return _checked_connective("logical_xor", a, b, implementation)
+
+
+def logical_not(a: ArrayLike, *, implementation: Implementation = None) -> jax.Array:
+    """Whether each element is false or zero.
+
+    Example:
+      >>> logical_not([0.0, 2.5]).tolist()
+      [True, False]
+    """
+    arguments.check_implementation("logical_not", implementation)
+    return _to_bool(arguments.as_array("logical_not", "a", a), True, implementation)
+
+
+def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, *, implementation: Implementation = None) -> jax.Array:
+    """`x` where `condition` is true and `y` elsewhere, with broadcasting and bit for bit.
+
+    Args:
+      condition: bools, or numbers that are true unless zero.
+      x: an array or scalar of any dtype.
+      y: the same. The two are promoted as in jax.numpy.
+      implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
+
+    Example:
+      >>> where([True, False], [1.0, 2.0], -1).tolist()
+      [1.0, -1.0]
+    """
+    arguments.check_implementation("where", implementation)
+    condition = arguments.as_array("where", "condition", condition)
+    return _where(condition, *promotion.as_pair("where", ("x", "y"), x, y), implementation)
+
+
+def astype(x: ArrayLike, dtype: Any, *, implementation: Implementation = None) -> jax.Array:
+    """`x` in another dtype. The kernels cast to and from bool, and XLA does the other casts.
+
+    Example:
+      >>> astype([True, False], "bfloat16").tolist(), astype([-0.0, 3.0], bool).tolist()
+      ([1.0, 0.0], [False, True])
+    """
+    arguments.check_implementation("astype", implementation)
+    dtype = arguments.as_dtype("astype", dtype)
+    x = arguments.as_host_or_device("astype", "x", x)
+    if isinstance(x, np.ndarray) and jax.dtypes.canonicalize_dtype(x.dtype) != x.dtype:
+        # JAX would narrow these before the cast could see them.
+        x = arguments.as_array("astype", "x", x, for_dtype=dtype) if x.dtype.kind in "iuO" else x
+        x = x != 0 if dtype == np.bool_ else x
+    return _astype(x, dtype, implementation)
+
+
+@partial(jax.jit, static_argnums=(1, 2))
+def _astype(x: jax.Array, dtype: np.dtype, implementation: Any) -> jax.Array:
+    if dtype == np.bool_:
+        return _to_bool(x, False, implementation)
+    if x.dtype == np.bool_:
+        return from_bool_p(x, dtype=dtype, implementation=implementation)
+    if implementation == "cuda":
+        raise ValueError(
+            f"astype: implementation='cuda' has no kernel for {x.dtype} to {dtype}, a cast "
+            "without a bool; implementation=None or 'xla' handles it"
+        )
+    return x.astype(dtype)
+
+
+@partial(jax.jit, static_argnums=(1, 2))
+def _to_bool(x: jax.Array, negate: bool, implementation: Any) -> jax.Array:
+    return to_bool_p(x, negate=negate, implementation=implementation)
+
+
+def as_bool(x: jax.Array, implementation: Any) -> jax.Array:
+    return x if x.dtype == np.bool_ else _to_bool(x, False, implementation)
+
+
+def _checked_connective(function: str, a: Any, b: Any, implementation: Any) -> jax.Array:
+    arguments.check_implementation(function, implementation)
+    a, b = arguments.as_array(function, "a", a), arguments.as_array(function, "b", b)
+    return _connective(function, a, b, implementation)
+
+
+@partial(jax.jit, static_argnums=(0, 3))
+def _connective(function: str, a: jax.Array, b: jax.Array, implementation: Any) -> jax.Array:
+    operands = (as_bool(x, implementation) for x in elementwise.with_equal_ranks(function, a=a, b=b))
+    return logical_p(*operands, function=function, implementation=implementation)
+
+
+@partial(jax.jit, static_argnums=3)
+def _where(condition: jax.Array, x: jax.Array, y: jax.Array, implementation: Any) -> jax.Array:
+    condition, x, y = elementwise.with_equal_ranks("where", condition=condition, x=x, y=y)
+    branches = promotion.promote_all("where", x=x, y=y)
+    return where_p(as_bool(condition, implementation), *branches, implementation=implementation)
+
+
+def _logical_cuda(signature: Signature, a: jax.Array, b: jax.Array, *, function: str) -> jax.Array:
+    return custom_call("logical_v1", signature, a, b, logic=list(_CONNECTIVES).index(function))
+
+
+logical_p = elementwise.define(
+    "logical",
+    signature=elementwise.broadcast_signature,
+    xla_lowering=lambda a, b, *, function: _CONNECTIVES[function](a, b),
+    cuda_lowering=_logical_cuda,
+)
+
+
+def _to_bool_cuda(signature: Signature, x: jax.Array, *, negate: bool) -> jax.Array:
+    x = truth.testable(x)
+    return custom_call("to_bool_v1", signature, x, mask=truth.truth_mask(x.dtype), negate=negate)
+
+
+to_bool_p = elementwise.define(
+    "to_bool",
+    signature=lambda x, **_: Signature(x.shape, np.dtype(bool)),
+    xla_lowering=lambda x, *, negate: truth.is_true_xla(x) ^ negate,
+    cuda_lowering=_to_bool_cuda,
+)
+
+
+def _from_bool_cuda(signature: Signature, x: jax.Array, *, dtype: np.dtype) -> jax.Array:
+    return custom_call("from_bool_v1", signature, x, one=pattern(np.ones((), dtype).tobytes()))
+
+
+from_bool_p = elementwise.define(
+    "from_bool",
+    signature=lambda x, *, dtype: Signature(x.shape, dtype),
+    xla_lowering=lambda x, *, dtype: x.astype(dtype),
+    cuda_lowering=_from_bool_cuda,
+)
+
+
+def _where_signature(condition: Aval, x: Aval, y: Aval) -> Signature:
+    shape = lax.broadcast_shapes(condition.shape, x.shape, y.shape)
+    return Signature(shape, x.dtype, x.weak_type and y.weak_type)
+
+
+def _where_transpose_rule(cotangent: jax.Array, condition: jax.Array, x: Any, y: Any, **params: Any) -> Any:
+    zero = jnp.zeros((1,) * cotangent.ndim, cotangent.dtype)
+
+    def share(branch: Any, *sides: jax.Array) -> jax.Array | None:
+        if not is_undefined_primal(branch):
+            return None
+        return sums.unbroadcast(where_p(condition, *sides, **params), branch.aval.shape)
+
+    return None, share(x, cotangent, zero), share(y, zero, cotangent)
+
+
+where_p: Operation = elementwise.define(
+    "where",
+    signature=_where_signature,
+    xla_lowering=jnp.where,
+    cuda_lowering=partial(custom_call, "where_v1"),
+    linear_in=[1, 2],
+    transpose_rule=_where_transpose_rule,
+)
