@@ -45,15 +45,37 @@ def _same(name: str, use: Callable[[Any, Inputs], Any]) -> SmallCall:
 _by_index = jax.jit(diagonal.by_index, static_argnums=(1, 2, 3))
 
 CALLS = [
-    SmallCall("diag_gather", lambda a: ops.diag_gather(a.x, 7, 32), lambda a: _by_index(a.x, 7, 32, 1)),
-    SmallCall("diag_scatter", lambda a: ops.diag_scatter(a.x, 7, 32), lambda a: _by_index(a.x, 7, 32, -1)),
-    SmallCall("gather", lambda a: ops.gather(a.x, a.ids, mode="fill"), lambda a: jnp.take(a.x, a.ids, 0, mode="fill")),
+    SmallCall(
+        "diag_gather", lambda a: ops.diag_gather(a.x, 7, 32), lambda a: _by_index(a.x, 7, 32, 1)
+    ),
+    SmallCall(
+        "diag_scatter", lambda a: ops.diag_scatter(a.x, 7, 32), lambda a: _by_index(a.x, 7, 32, -1)
+    ),
+    SmallCall(
+        "gather",
+        lambda a: ops.gather(a.x, a.ids, mode="fill"),
+        lambda a: jnp.take(a.x, a.ids, 0, mode="fill"),
+    ),
     _same("take_along_axis", lambda f, a: f(a.x, a.x, -1, mode="fill")),
     _same("mod", lambda f, a: f(a.x, a.ids)),
     # XLA copies the operand first, since it is not donated.
-    SmallCall("scatter_add", lambda a: ops.scatter_add(a.x, a.ids, a.x, mode="fill"), lambda a: a.x.at[a.ids].add(a.x), launches=2),
-    SmallCall("segment_sum", lambda a: ops.segment_sum(a.x, a.ids, 32), lambda a: jax.ops.segment_sum(a.x, a.ids, 32)),
-    SmallCall("embedding_bag", lambda a: ops.embedding_bag(a.x, a.x, mode="fill"), lambda a: jnp.take(a.x, a.x, 0).sum(1), launches=2),
+    SmallCall(
+        "scatter_add",
+        lambda a: ops.scatter_add(a.x, a.ids, a.x, mode="fill"),
+        lambda a: a.x.at[a.ids].add(a.x),
+        launches=2,
+    ),
+    SmallCall(
+        "segment_sum",
+        lambda a: ops.segment_sum(a.x, a.ids, 32),
+        lambda a: jax.ops.segment_sum(a.x, a.ids, 32),
+    ),
+    SmallCall(
+        "embedding_bag",
+        lambda a: ops.embedding_bag(a.x, a.x, mode="fill"),
+        lambda a: jnp.take(a.x, a.x, 0).sum(1),
+        launches=2,
+    ),
     _same("logical_and", lambda f, a: f(a.mask, a.mask)),
     _same("logical_not", lambda f, a: f(a.mask)),
     _same("where", lambda f, a: f(a.mask, a.x, a.ids)),
@@ -63,7 +85,11 @@ CALLS = [
     _same("allclose", lambda f, a: f(a.x, a.ids)),
     _same("nonzero", lambda f, a: f(a.flat_mask, size=600)),
     _same("compress", lambda f, a: f(a.flat_mask, a.flat, size=600)),
-    SmallCall("strided_copy", lambda a: ops.strided_copy(a.x, (32, 32), (32, -1), 31), lambda a: jnp.flip(a.x, 1)),
+    SmallCall(
+        "strided_copy",
+        lambda a: ops.strided_copy(a.x, (32, 32), (32, -1), 31),
+        lambda a: jnp.flip(a.x, 1),
+    ),
     _same("transpose", lambda f, a: f(a.x)),
     _same("concatenate", lambda f, a: f([a.x, a.x], 1)),
 ]

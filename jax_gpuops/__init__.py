@@ -11,4 +11,29 @@ from jax_gpuops._ops.reduce import all, allclose, any, count_nonzero
 from jax_gpuops._ops.scatter import scatter_add, scatter_add_along_axis, segment_sum
 from jax_gpuops._ops.strided import strided_copy, transpose
 
-__all__ = ['all', 'allclose', 'any', 'astype', 'compress', 'concatenate', 'count_nonzero', 'diag_gather', 'diag_scatter', 'embedding_bag', 'gather', 'logical_and', 'logical_not', 'logical_or', 'logical_xor', 'mod', 'nonzero', 'scatter_add', 'scatter_add_along_axis', 'segment_sum', 'strided_copy', 'take_along_axis', 'transpose', 'where']
+__all__ = [
+    "all",
+    "allclose",
+    "any",
+    "astype",
+    "compress",
+    "concatenate",
+    "count_nonzero",
+    "diag_gather",
+    "diag_scatter",
+    "embedding_bag",
+    "gather",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "mod",
+    "nonzero",
+    "scatter_add",
+    "scatter_add_along_axis",
+    "segment_sum",
+    "strided_copy",
+    "take_along_axis",
+    "transpose",
+    "where",
+]

@@ -94,10 +94,19 @@ CALLS = {
         lambda x, c: np.where(c, x, -1.0),
         (_floats(8, 6), _floats(6) > 0),
     ),
-    "logical_xor": Call("logical_v1", ops.logical_xor, np.logical_xor, (_floats(8, 6) > 0, _floats(6) > 0)),
+    "logical_xor": Call(
+        "logical_v1", ops.logical_xor, np.logical_xor, (_floats(8, 6) > 0, _floats(6) > 0)
+    ),
     "logical_not": Call("to_bool_v1", ops.logical_not, np.logical_not, (_floats(8, 6) > 0,)),
-    "astype": Call("from_bool_v1", lambda x, **kw: ops.astype(x, "f2", **kw), np.float16, (_floats(8, 6) > 0,)),
-    "any": Call("reduce_truth_v1", lambda x, **kw: ops.any(x, 1, **kw), lambda x: x.any(1), (_floats(8, 2, 3) > 0,)),
+    "astype": Call(
+        "from_bool_v1", lambda x, **kw: ops.astype(x, "f2", **kw), np.float16, (_floats(8, 6) > 0,)
+    ),
+    "any": Call(
+        "reduce_truth_v1",
+        lambda x, **kw: ops.any(x, 1, **kw),
+        lambda x: x.any(1),
+        (_floats(8, 2, 3) > 0,),
+    ),
     "allclose under vmap": Call(
         "allclose_v1",
         lambda a, b, **kw: jax.vmap(lambda a: ops.allclose(a, b, 0, 1, **kw))(a),
@@ -122,9 +131,17 @@ CALLS = {
         lambda x: x[:, ::-2],
         (_floats(8, 6),),
     ),
-    "transpose": Call("transpose_v1", lambda x, **kw: ops.transpose(x, (0, 2, 1), **kw), lambda x: x.mT, (_floats(8, 3, 3),)),
+    "transpose": Call(
+        "transpose_v1",
+        lambda x, **kw: ops.transpose(x, (0, 2, 1), **kw),
+        lambda x: x.mT,
+        (_floats(8, 3, 3),),
+    ),
     "concatenate": Call(
-        "concatenate_v1", lambda *xs, **kw: ops.concatenate(xs, 1, **kw), lambda *xs: np.hstack(xs), (_floats(8, 3), _floats(8, 2))
+        "concatenate_v1",
+        lambda *xs, **kw: ops.concatenate(xs, 1, **kw),
+        lambda *xs: np.hstack(xs),
+        (_floats(8, 3), _floats(8, 2)),
     ),
     "mod by array": Call("mod_v1", ops.mod, np.mod, (_floats(8, 6) * 9, _floats(8, 6)[::-1])),
     "mod by a shared row": Call("mod_v1", ops.mod, np.mod, (_floats(8, 6) * 9, _floats(6))),

@@ -180,7 +180,8 @@ def test_gradients_are_exact_sums(bag, dtype, width):
     per_entry = cotangent.astype("f8")[:, None]
     terms = weights.astype("f8")[..., None] * per_entry
     assert_rounds(to_table, references.scatter_add(np.zeros(table.shape), indices, terms), dtype)
-    assert_rounds(to_weights, (table.astype("f8")[indices] * per_entry).sum(-1), dtype)
+    dots = (table.astype("f8")[indices] * per_entry).sum(-1).astype(dtype)
+    assert to_weights.tolist() == dots.tolist()
 
 
 def test_gradient_has_the_same_bits_every_run(bag, kernel):

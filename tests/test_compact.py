@@ -9,7 +9,14 @@ from hypothesis import strategies as st
 from jax.test_util import check_grads
 
 import jax_gpuops as ops
-from support import MOVABLE, ONE_PER_WIDTH, assert_same_bits, map_in_numpy, random_array, sparse_array
+from support import (
+    MOVABLE,
+    ONE_PER_WIDTH,
+    assert_same_bits,
+    map_in_numpy,
+    random_array,
+    sparse_array,
+)
 
 TILE = 16368
 
@@ -44,7 +51,9 @@ def test_lengths_densities_and_sizes(nonzero, compress, length, density):
     for size in (0, int(mask.sum()) // 2 + 1, int(mask.sum()) + 40000):
         positions = resized(np.int32(np.flatnonzero(mask)), size, -7)
         assert_same_bits(nonzero(mask, size=size, fill_value=-7)[0], positions)
-        assert_same_bits(compress(mask, values, size=size, fill_value=9), resized(values[mask], size, 9))
+        assert_same_bits(
+            compress(mask, values, size=size, fill_value=9), resized(values[mask], size, 9)
+        )
 
 
 @given(data=st.data(), dtype=st.sampled_from(ONE_PER_WIDTH))
@@ -55,14 +64,19 @@ def test_random_shapes(nonzero, compress, x64, data, dtype):
         assert_same_bits(actual, expected)
     mask = random_array(data.draw(st.integers(0, shape[axis])), bool)
     assert_same_bits(compress(mask, x, axis), np.compress(mask, x, axis))
-    assert_same_bits(compress(mask, x, axis, size=11, fill_value=3), resized(np.compress(mask, x, axis), 11, 3, axis))
+    assert_same_bits(
+        compress(mask, x, axis, size=11, fill_value=3),
+        resized(np.compress(mask, x, axis), 11, 3, axis),
+    )
 
 
 def test_known_values(nonzero, compress):
     assert [x.tolist() for x in nonzero([[0, 1]], size=2, fill_value=(5, 6))] == [[0, 5], [1, 6]]
     assert compress([0, 1, 1], [[1, 2], [3, 4]]).tolist() == [2, 3]
     assert compress([False, True, False], [1, 2]).tolist() == [2]
-    assert jax.jit(lambda x: compress(np.array([True, False]), x))(jnp.array([1, 2])).tolist() == [1]
+    assert jax.jit(lambda x: compress(np.array([True, False]), x))(jnp.array([1, 2])).tolist() == [
+        1
+    ]
 
 
 @pytest.mark.parametrize("length", [37, TILE + 3])
@@ -84,7 +98,12 @@ def test_gradients_to_second_order(compress, x64, shape, axis, size):
 @pytest.mark.parametrize(
     ("function", "arguments", "error", "message"),
     [
-        (jax.jit(ops.nonzero), (np.ones(2),), TypeError, "size must be a static integer when a is traced"),
+        (
+            jax.jit(ops.nonzero),
+            (np.ones(2),),
+            TypeError,
+            "size must be a static integer when a is traced",
+        ),
         (ops.nonzero, (1,), ValueError, "a must have at least one axis"),
         (partial(ops.nonzero, size=-1), ([1],), ValueError, "size must be at least 0; got -1"),
         (partial(ops.nonzero, fill_value=(1, 2)), ([1],), ValueError, "a tuple of 1"),

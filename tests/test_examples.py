@@ -19,6 +19,8 @@ def test_demo_names_the_implementation(capsys):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # From flax and optax.
 def test_embedding_model_learns_and_repeats(capsys):
+    # flax can lag behind the newest jax.
+    pytest.importorskip("flax.nnx", exc_type=ImportError)
     ours, theirs = run("train_embedding.py", capsys).splitlines()[1:]
     assert ours.endswith("bit-identical")
     our_loss, their_loss = (float(line.split()[2].rstrip(",")) for line in (ours, theirs))

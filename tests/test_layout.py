@@ -112,7 +112,11 @@ def test_views(strided_copy, x64, dtype, shape, strides):
 @given(data=st.data(), dtype=st.sampled_from(ONE_PER_WIDTH), before=st.integers(0, 20))
 def test_random_views(strided_copy, x64, data, dtype, before):
     shape = data.draw(st.lists(st.sampled_from([1, 2, 3, 5, 16, 19]), max_size=4))
-    strides = [data.draw(st.sampled_from([0, 1, 1, 2, 3, 16, 48, 101, 999])) * data.draw(st.sampled_from([1, -1])) for _ in shape]
+    strides = [
+        data.draw(st.sampled_from([0, 1, 1, 2, 3, 16, 48, 101, 999]))
+        * data.draw(st.sampled_from([1, -1]))
+        for _ in shape
+    ]
     check_view(strided_copy, dtype, shape, strides, before)
 
 
@@ -123,7 +127,14 @@ def test_empty_view_may_lie_anywhere(strided_copy):
 @pytest.mark.parametrize("dtype", ONE_PER_WIDTH, ids=str)
 @pytest.mark.parametrize(
     ("rows", "widths"),
-    [(5, [0, 3, 16]), (1, [1001, 0, 37, 3000]), (301, [1001, 37, 3000]), (180001, [3, 1, 2]), (1100, [960, 16]), (300, range(1, 100))],
+    [
+        (5, [0, 3, 16]),
+        (1, [1001, 0, 37, 3000]),
+        (301, [1001, 37, 3000]),
+        (180001, [3, 1, 2]),
+        (1100, [960, 16]),
+        (300, range(1, 100)),
+    ],
     ids=str,
 )
 def test_concatenate_widths(concatenate, x64, dtype, rows, widths):
@@ -187,7 +198,12 @@ def test_more_than_eight_axes_go_to_xla():
 @pytest.mark.parametrize(
     ("function", "arguments", "error", "message"),
     [
-        (ops.strided_copy, ([1, 2, 3], (2,), (3,)), ValueError, r"must lie in \[0, 3\).*from 0 to 3"),
+        (
+            ops.strided_copy,
+            ([1, 2, 3], (2,), (3,)),
+            ValueError,
+            r"must lie in \[0, 3\).*from 0 to 3",
+        ),
         (ops.strided_copy, ([1, 2, 3], (2,), (-1,)), ValueError, "from -1 to 0"),
         (ops.strided_copy, ([1], (1, 1), (1,)), ValueError, "one for each of the strides"),
         (ops.strided_copy, ([1], (-1,), (1,)), ValueError, r"got \(-1,\)"),
@@ -196,7 +212,12 @@ def test_more_than_eight_axes_go_to_xla():
         (ops.transpose, ([[1]], (0,)), ValueError, "axes must name each of the 2 axes once"),
         (ops.concatenate, ([],), ValueError, "at least one array"),
         (ops.concatenate, (5,), TypeError, "a list or tuple of arrays; got 5"),
-        (ops.concatenate, ([[[1]], [[1, 2]]],), ValueError, r"arrays\[1\] must be shaped like arrays\[0\] \(1, 1\)"),
+        (
+            ops.concatenate,
+            ([[[1]], [[1, 2]]],),
+            ValueError,
+            r"arrays\[1\] must be shaped like arrays\[0\] \(1, 1\)",
+        ),
         (ops.concatenate, ([np.uint32([1]), np.int32([1])],), TypeError, r"arrays\[0\] is uint32"),
     ],
 )

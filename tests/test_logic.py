@@ -22,7 +22,11 @@ from support import (
 )
 
 CONNECTIVES = ["logical_and", "logical_or", "logical_xor"]
-ROW_PATTERNS = [lambda w: ((33, w), (w,)), lambda w: ((5, 7, 1), (5, 1, w)), lambda w: ((5, 1, w), (7, w))]
+ROW_PATTERNS = [
+    lambda w: ((33, w), (w,)),
+    lambda w: ((5, 7, 1), (5, 1, w)),
+    lambda w: ((5, 1, w), (7, w)),
+]
 
 
 @pytest.fixture
@@ -35,7 +39,26 @@ def where(implementation):
 def test_connectives_over_broadcast_rows(implementation, name, width):
     for shapes in [((9, width),) * 2, ((9, width), ()), *(f(width) for f in ROW_PATTERNS)]:
         a, b = (random_array(shape, bool, seed) for seed, shape in enumerate(shapes))
-        assert_same_bits(getattr(ops, name)(a, b, implementation=implementation), getattr(np, name)(a, b))
+        assert_same_bits(
+            getattr(ops, name)(a, b, implementation=implementation), getattr(np, name)(a, b)
+        )
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        ((64, 1, 271), (67, 271)),
+        ((61, 77, 1), (301,)),
+        ((4099, 307), (307,)),
+        ((350003, 3), (350003, 1)),
+    ],
+    ids=str,
+)
+def test_large_broadcasts_with_misaligned_rows(implementation, where, shapes):
+    a, b = (random_array(shape, bool, seed) for seed, shape in enumerate(shapes))
+    assert_same_bits(ops.logical_xor(a, b, implementation=implementation), a ^ b)
+    x = random_array(shapes[0], np.float16)
+    assert_same_bits(where(b, x, -1.0), np.where(b, x, -1.0))
 
 
 @pytest.mark.parametrize("dtype", [*MOVABLE, np.dtype(jnp.float8_e4m3fnuz)], ids=str)
@@ -51,7 +74,12 @@ def test_every_dtype_to_and_from_bool(implementation, x64, dtype):
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float8_e4m3fnuz"])
 def test_truth_of_every_bit_pattern(kernel, dtype):
-    x = np.concatenate([random_bits((9999,), dtype), np.eye(np.dtype(dtype).itemsize, dtype="u1").view(dtype)[:, 0]])
+    x = np.concatenate(
+        [
+            random_bits((9999,), dtype),
+            np.eye(np.dtype(dtype).itemsize, dtype="u1").view(dtype)[:, 0],
+        ]
+    )
     with np.errstate(invalid="ignore"):
         assert_same_bits(ops.astype(x, bool, implementation=kernel), x != 0)
 
@@ -62,7 +90,11 @@ def test_any_nonzero_byte_is_true(kernel):
     assert_same_bits(ops.logical_xor(dirty, clean, **keywords), [False, False, False, True])
     assert_same_bits(ops.logical_and(dirty, dirty[::-1], **keywords), [True, False, False, True])
     assert_same_bits(ops.logical_not(dirty, **keywords), [False, False, True, False])
-    assert ops.where(dirty, 1, 0, **keywords).tolist() == ops.astype(dirty, "f2", **keywords).tolist() == [1, 1, 0, 1]
+    assert (
+        ops.where(dirty, 1, 0, **keywords).tolist()
+        == ops.astype(dirty, "f2", **keywords).tolist()
+        == [1, 1, 0, 1]
+    )
     assert ops.count_nonzero(dirty, **keywords) == 3
     assert ops.allclose(dirty, [True, True, False, True], **keywords)
     assert ops.compress(dirty, [1, 2, 3, 4], **keywords).tolist() == [1, 2, 4]
@@ -75,7 +107,12 @@ def test_casts_without_a_bool_go_to_xla():
 
 
 def test_host_values_are_cast_before_they_are_narrowed():
-    assert ops.astype([2**32, 0], bool).tolist() == ops.astype([1e-60, 0], bool).tolist() == [True, False]
+    assert (
+        ops.astype([2**32, 0], bool).tolist()
+        == ops.astype([1e-60, 0], bool).tolist()
+        == [True, False]
+    )
+    assert ops.astype([2**40 + 300], np.uint8).tolist() == [44]
     assert ops.astype([2**40], np.float32).tolist() == [2**40]
     with pytest.raises(ValueError, match="x holds 1099511627776"):
         ops.astype([2**40], np.int64)
@@ -88,10 +125,16 @@ def test_where_for_every_dtype(where, x64, dtype):
         assert_same_bits(where(*operands), np.where(*operands))
 
 
-@given(shapes=mutually_broadcastable_shapes(num_shapes=3, max_dims=5, min_side=0, max_side=7), dtype=st.sampled_from(ONE_PER_WIDTH))
+@given(
+    shapes=mutually_broadcastable_shapes(num_shapes=3, max_dims=5, min_side=0, max_side=7),
+    dtype=st.sampled_from(ONE_PER_WIDTH),
+)
 def test_where_over_random_broadcasts(where, x64, shapes, dtype):
     dtypes = [bool, dtype, dtype]
-    operands = [random_array(*pair, seed) for seed, pair in enumerate(zip(shapes.input_shapes, dtypes, strict=True))]
+    operands = [
+        random_array(*pair, seed)
+        for seed, pair in enumerate(zip(shapes.input_shapes, dtypes, strict=True))
+    ]
     assert_same_bits(where(*operands), np.where(*operands))
 
 
@@ -102,7 +145,9 @@ def test_where_keeps_signed_zeros(where):
 def test_where_promotes_as_jax_numpy():
     arrays = [jnp.ones(2, t) for t in (bool, "u1", "i4", "bfloat16", "f4")]
     for x, y in itertools.product([*arrays, 3, 2.5, True, 1j], repeat=2):
-        ours, theirs = (jax.make_jaxpr(partial(f, arrays[0], x, y))().out_avals for f in (ops.where, jnp.where))
+        ours, theirs = (
+            jax.make_jaxpr(partial(f, arrays[0], x, y))().out_avals for f in (ops.where, jnp.where)
+        )
         assert ours == theirs, (x, y)
 
 
@@ -118,14 +163,21 @@ def test_gradients(where, implementation, x64):
     check_grads(lambda x, y: where(mask, x, y) ** 2, operands, order=2)
     check_grads(lambda y: where(mask, 2.0, y) ** 2, operands[1:], order=2)
     keywords = {"implementation": implementation}
-    gate = jax.grad(lambda x: (x * ops.astype(ops.astype(x, bool, **keywords), x.dtype, **keywords)).sum())
+    gate = jax.grad(
+        lambda x: (x * ops.astype(ops.astype(x, bool, **keywords), x.dtype, **keywords)).sum()
+    )
     assert gate(jnp.array([0.0, 3])).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(
     ("function", "arguments", "error", "message"),
     [
-        (ops.logical_or, ([1, 0], [1, 0, 1]), ValueError, r"logical_or: the shapes of a \(2,\) and b \(3,\)"),
+        (
+            ops.logical_or,
+            ([1, 0], [1, 0, 1]),
+            ValueError,
+            r"logical_or: the shapes of a \(2,\) and b \(3,\)",
+        ),
         (ops.where, ([True] * 2, [1, 2, 3], 0), ValueError, r"condition \(2,\) and x \(3,\)"),
         (ops.where, (True, np.uint8(1), 300), ValueError, "where: y holds 300"),
         (ops.where, (True, np.uint32(1), np.int32(1)), TypeError, "x is uint32 and y is int32"),

@@ -38,6 +38,13 @@ def test_cpu_placement(call):
 
 
 @every_call
+def test_strict_promotion_settings(call, implementation):
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        result = call.function(*call.operands, implementation=implementation)
+    assert_same_bits(result, call.reference(*call.operands))
+
+
+@every_call
 @pytest.mark.gpu
 def test_compiled_program_calls_the_kernel(call):
     compiled = jax.jit(call.function).lower(*call.operands).compile()
@@ -102,6 +109,29 @@ def test_what_no_kernel_covers(function, operands, gap):
     assert not custom_calls(cuda_lowering(function, *operands))
     with pytest.raises(ValueError, match=f"implementation='cuda' has no kernel for {gap}"):
         cuda_lowering(partial(function, implementation="cuda"), *operands)
+
+
+@pytest.mark.parametrize(
+    ("function", "target"),
+    [(ops.gather, "scatter_add_v1"), (ops.embedding_bag, "weighted_row_sums_v1")],
+)
+def test_table_gradient_needs_no_wide_copy(function, target):
+    table, indices = spec((50257, 768), jnp.bfloat16), spec((4096, 32), "i4")
+    text = cuda_lowering(
+        lambda x, i, c: jax.vjp(lambda x: function(x, i), x)[1](c),
+        table,
+        indices,
+        jax.eval_shape(function, table, indices),
+    )
+    scratch_bytes = int(types_of(custom_calls(text)[target])[-1].split("x")[0])
+    assert scratch_bytes <= 5 * 4 * indices.size + 9 * 2**20
+    assert "768xf32" not in text
+    assert ("32x768x" in text) == (function is ops.gather)
+
+
+def test_scatter_add_may_overwrite_its_operand():
+    text = cuda_lowering(ops.scatter_add, spec((99999, 8)), spec((3,), "i4"), spec((3, 8)))
+    assert "output_tuple_indices = [0], operand_index = 2" in custom_calls(text)["scatter_add_v1"]
 
 
 def test_many_axes_that_merge_are_covered():

@@ -68,6 +68,8 @@ def test_node_cases(implementation, x64, node_type):
         for inputs, (expected,) in case.data_sets:
             if node_type in ("Compress", "NonZero"):
                 attributes["size"] = expected.shape.__getitem__
-            function = functools.partial(NODES[node_type], **attributes, implementation=implementation)
+            function = functools.partial(
+                NODES[node_type], **attributes, implementation=implementation
+            )
             for call in (function, jax.jit(function)):
                 assert_same_bits(call(*inputs), np.asarray(expected), any_nan=True)

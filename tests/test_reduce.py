@@ -31,8 +31,14 @@ def check(implementation, x, axis, keepdims=False):
     counts = np.asarray(np.count_nonzero(x != 0, **keywords), jax.dtypes.canonicalize_dtype(int))
     assert_same_bits(ops.count_nonzero(x, **keywords, implementation=implementation), counts)
     rare = np.random.default_rng(0).random(x.shape) < 0.7 * counts.size / max(x.size, 1)
-    assert_same_bits(ops.any(rare.astype(x.dtype), **keywords, implementation=implementation), rare.any(**keywords))
-    assert_same_bits(ops.all((~rare).astype(x.dtype), **keywords, implementation=implementation), (~rare).all(**keywords))
+    assert_same_bits(
+        ops.any(rare.astype(x.dtype), **keywords, implementation=implementation),
+        rare.any(**keywords),
+    )
+    assert_same_bits(
+        ops.all((~rare).astype(x.dtype), **keywords, implementation=implementation),
+        (~rare).all(**keywords),
+    )
 
 
 @pytest.mark.parametrize("dtype", MOVABLE, ids=str)
@@ -145,7 +151,12 @@ def test_allclose_with_traced_tolerances(allclose):
 @pytest.mark.parametrize(
     ("function", "arguments", "error", "message"),
     [
-        (ops.any, ([[1]], (0, -2)), ValueError, r"any: axis must not repeat an axis; got \(0, -2\)"),
+        (
+            ops.any,
+            ([[1]], (0, -2)),
+            ValueError,
+            r"any: axis must not repeat an axis; got \(0, -2\)",
+        ),
         (ops.all, ([[1]], 2), ValueError, r"all: axis must be in \[-2, 2\)"),
         (ops.count_nonzero, ([1], 0.0), TypeError, "axis must be a static integer"),
         (ops.allclose, ([1, 2], [1, 2, 3]), ValueError, "allclose: the shapes of a"),

@@ -197,6 +197,16 @@ def test_large_scatter_along_an_axis(along_axis, axis):
     assert_rounds(along_axis(operand, indices, updates, axis), expected, operand.dtype)
 
 
+def test_many_tables_of_a_few_terms(along_axis):
+    operand, updates = summable_array((5003, 7), np.float32), summable_array((5003, 2), np.float32)
+    indices = random_indices(updates.shape, 0, 7)
+    assert_rounds(
+        along_axis(operand, indices, updates),
+        references.scatter_add_along_axis(operand, indices, updates),
+        np.float32,
+    )
+
+
 def test_known_values(scatter_add, segment_sum):
     assert scatter_add(np.zeros(3), [0, -1], [1, 2]).tolist() == [1, 0, 2]
     assert segment_sum([1, 2], [0, -1], 3).tolist() == [1, 0, 0]

@@ -13,7 +13,11 @@ from calls import CALLS
 from support import assert_same_bits
 
 every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
-DIFFERENTIABLE = {name: c for name, c in CALLS.items() if c.operands[0].dtype == c.reference(*c.operands).dtype == np.float32}
+DIFFERENTIABLE = {
+    name: c
+    for name, c in CALLS.items()
+    if c.operands[0].dtype == c.reference(*c.operands).dtype == np.float32
+}
 # Host devices have no kernels.
 IMPLEMENTATION = "xla" if support.HAS_GPU else support.IMPLEMENTATIONS[-1]
 

@@ -17,7 +17,10 @@ Shape = tuple[int, ...]
 
 
 def bools(density: float, *shape: int) -> Input:
-    return replace(values("bool", *shape), draw=lambda key: jax.random.bits(key, shape, jnp.uint8) < round(256 * density))
+    return replace(
+        values("bool", *shape),
+        draw=lambda key: jax.random.bits(key, shape, jnp.uint8) < round(256 * density),
+    )
 
 
 def logical_and(a: Shape, b: Shape, target: Target | None) -> Workload:
@@ -120,7 +123,9 @@ def compress(target: Target) -> Workload:
 
 def unary(name: str, ours: Any, xla: Any, torch: Any, out_bytes: int, target: Target) -> Workload:
     x = values("bool", 256 * M)
-    return Workload(f"{name} (256M,)", [x], ours, [xla], [torch], x.nbytes * (1 + out_bytes), target)
+    return Workload(
+        f"{name} (256M,)", [x], ours, [xla], [torch], x.nbytes * (1 + out_bytes), target
+    )
 
 
 WORKLOADS = [
@@ -128,7 +133,14 @@ WORKLOADS = [
     unary("logical_not", ops.logical_not, jnp.logical_not, lambda _, x: ~x, 1, floor(1.08)),
     logical_and((64, 1, 2047), (2047, 2047), peer(2.3)),
     logical_and((64, 1, 2048), (64, 2048, 1), floor(1.1)),
-    unary("astype bool to bf16", lambda x: ops.astype(x, jnp.bfloat16), lambda x: x.astype(jnp.bfloat16), lambda _, x: x.bfloat16(), 2, floor(1.05)),
+    unary(
+        "astype bool to bf16",
+        lambda x: ops.astype(x, jnp.bfloat16),
+        lambda x: x.astype(jnp.bfloat16),
+        lambda _, x: x.bfloat16(),
+        2,
+        floor(1.05),
+    ),
     where((128 * M,), (128 * M,), (128 * M,), floor(1.05)),
     where((8, 1, 1501, 1501), (8, 8, 1501, 1501), (), floor(1.1)),
     reduction("count_nonzero", (512 * M,), None, floor(1.05)),

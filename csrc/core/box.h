@@ -1,9 +1,10 @@
-// Plans a strided copy as boxes of the index space, each of which is read in long runs of the input,
-// rearranged in shared memory, and written in long runs of the output.
+// Plans a strided copy as boxes of the index space, each of which is read in long runs of the
+// input, rearranged in shared memory, and written in long runs of the output.
 #pragma once
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 #include <vector>
 
 #include "core/geometry.h"
@@ -15,7 +16,10 @@ struct BoxAxis {
   int64_t size, in_stride, out_stride;
   int64_t extent = 1;         // Of the box. The last box on an axis is moved back to be whole.
   int64_t staged_stride = 0;  // In shared memory, where it is the input's modulo a vector.
+  int64_t overlap = 0;        // Of one box with the next.
   bool is_in_run = false;     // Whether it lies along a run of the input, instead of across them.
+
+  int64_t step() const { return extent - overlap; }
 };
 
 struct Box {
@@ -63,24 +67,41 @@ inline void lay_out(Box& box, int unit_bytes) {
   }
 }
 
+// Where output runs are cut at misaligned places, boxes overlap by a vector. Each can then write
+// whole vectors only, which takes a fraction of the requests that their ragged edges would.
+inline void overlap_misaligned_runs(Box& box) {
+  const auto cut =
+      std::ranges::find_if(box.axes, [](const BoxAxis& axis) { return axis.extent < axis.size; });
+  if (cut == box.axes.end() || box.out_run_bytes < 6 * kVectorBytes) return;
+  const int64_t overlap = ceil_div<int64_t>(kVectorBytes, cut->out_stride);
+  const bool is_aligned =
+      alignment_of(std::gcd(cut->extent, cut->size) * cut->out_stride) == kVectorBytes;
+  if (!is_aligned && 4 * overlap <= cut->extent) cut->overlap = overlap;
+}
+
 }  // namespace box_detail
 
-// Grows the shorter of the two runs until the box has `most_units`, or stages `most_staged_bytes`.
-inline Box plan_box(std::vector<BoxAxis> axes, int unit_bytes, int64_t most_units, int64_t most_staged_bytes) {
+// Grows the two runs in turn until the box has `most_units`, or stages `most_staged_bytes`.
+inline Box plan_box(std::vector<BoxAxis> axes, int unit_bytes, int64_t most_units,
+                    int64_t most_staged_bytes) {
   using namespace box_detail;
   Box box{std::move(axes)};
   lay_out(box, unit_bytes);
   const auto grow_first_of = [&](const std::vector<int>& order) {
-    const auto partial = std::ranges::find_if(order, [&](int i) { return box.axes[i].extent < box.axes[i].size; });
+    const auto partial =
+        std::ranges::find_if(order, [&](int i) { return box.axes[i].extent < box.axes[i].size; });
     if (partial == order.end()) return false;
     Box grown = box;
     BoxAxis& axis = grown.axes[*partial];
     const int64_t room = most_units / (box.units / axis.extent);
     // As even as the size allows, since the last box repeats part of the one before.
-    const int64_t limit = std::min({axis.size, 2 * int64_t(std::bit_ceil(uint64_t(axis.extent))), room});
+    const int64_t limit =
+        std::min({axis.size, 2 * int64_t(std::bit_ceil(uint64_t(axis.extent))), room});
     const int64_t even = ceil_div(axis.size, ceil_div(axis.size, limit));
     const int64_t aligned = round_up(even, kVectorBytes / unit_bytes);
-    axis.extent = even < axis.size && even > 4 * kVectorBytes / unit_bytes && aligned <= limit ? aligned : even;
+    axis.extent = even < axis.size && even > 4 * kVectorBytes / unit_bytes && aligned <= limit
+                      ? aligned
+                      : even;
     lay_out(grown, unit_bytes);
     if (grown.units <= box.units || grown.staged_bytes > most_staged_bytes) return false;
     box = grown;
@@ -90,9 +111,13 @@ inline Box plan_box(std::vector<BoxAxis> axes, int unit_bytes, int64_t most_unit
   std::vector<int> output_order = input_order;
   std::ranges::sort(output_order);
   while (true) {
-    const bool input_first = box.in_run_bytes < box.out_run_bytes;
-    if (!grow_first_of(input_first ? input_order : output_order) && !grow_first_of(input_first ? output_order : input_order)) return box;
+    const bool input_first = 2 * box.in_run_bytes <= box.out_run_bytes + kVectorBytes;
+    if (!grow_first_of(input_first ? input_order : output_order) &&
+        !grow_first_of(input_first ? output_order : input_order))
+      break;
   }
+  overlap_misaligned_runs(box);
+  return box;
 }
 
 }  // namespace gpuops

@@ -76,15 +76,21 @@ struct Indices : Integers {
 
   template <class Offset, int N>
   GPUOPS_INLINE void positions(const Offset (&at)[N], Offset (&positions)[N]) const {
+    // Nearly always all are in [0, size), which a comparison in their own width shows.
+    const bool are_plain = dispatch_integer(dtype, [&]<class Index>(Index) {
+      using Unsigned = std::make_unsigned_t<decltype(+Index{})>;
+      Unsigned highest = 0;
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        const Unsigned value = load_read_only(reinterpret_cast<const Index*>(data) + at[i]);
+        positions[i] = value;
+        highest = greater(highest, value);
+      }
+      return highest < uint64_t(range.size) && std::make_signed_t<Unsigned>(highest) >= 0;
+    });
+    if (are_plain) return;
     int64_t values[N];
     load(at, values);
-    bool are_plain = true;
-#pragma unroll
-    for (int i = 0; i < N; ++i) {
-      positions[i] = values[i];
-      are_plain &= uint64_t(values[i]) < uint64_t(range.size);
-    }
-    if (are_plain) return;
 #pragma unroll
     for (int i = 0; i < N; ++i) positions[i] = range.resolve<Offset>(values[i]);
   }

@@ -4,17 +4,11 @@
 #include <cuda_runtime.h>
 
 #include <climits>
-#include <cstdlib>
 
 #include "core/geometry.h"
 #include "core/status.h"
 
 namespace gpuops {
-
-inline int64_t tune(const char* name, int value) {  // TUNE
-  const char* text = getenv(name);                  // TUNE
-  return text ? atoi(text) : value;                 // TUNE
-}  // TUNE
 
 struct Grid {
   int64_t blocks;

@@ -80,7 +80,8 @@ struct alignas(kBytes < 4 ? 4 : kBytes) Pack {
     }
     for (int i = 0; i < 3; ++i) {
       const int head = begin / 4 * 4 + i + 1, tail = end / 4 * 4 + i;
-      if (begin % 4 != 0 && begin <= head && head < end) address[head] = std::byte(first_word >> 8 * (i + 1));
+      if (begin % 4 != 0 && begin <= head && head < end)
+        address[head] = std::byte(first_word >> 8 * (i + 1));
       if (begin <= tail && tail < end) address[tail] = std::byte(last_word >> 8 * i);
     }
   }

@@ -45,8 +45,7 @@ struct Window {
 template <class Offset>
 class Source {
  public:
-  GPUOPS_INLINE Source(const std::byte* data, Offset bytes)
-      : data_(data), bytes_(bytes) {}
+  GPUOPS_INLINE Source(const std::byte* data, Offset bytes) : data_(data), bytes_(bytes) {}
   explicit Source(const Array& array) : Source(array.data, array.bytes()) {}
 
   GPUOPS_INLINE const std::byte* data() const { return data_; }

@@ -6,10 +6,13 @@
 
 namespace gpuops {
 
-// 1 in each byte that is not 0.
-GPUOPS_INLINE uint32_t nonzero_bytes(uint32_t word) {
-  return (((word & 0x7f7f7f7f) + 0x7f7f7f7f) | word) >> 7 & 0x01010101;
+// The top bit of each byte that is not 0.
+GPUOPS_INLINE uint32_t flag_nonzero_bytes(uint32_t word) {
+  return (((word & 0x7f7f7f7f) + 0x7f7f7f7f) | word) & 0x80808080;
 }
+
+// 1 in each byte that is not 0.
+GPUOPS_INLINE uint32_t nonzero_bytes(uint32_t word) { return flag_nonzero_bytes(word) >> 7; }
 
 // Bit i is lane i of these bools, which are all 0 or 1.
 template <int kLanes>
@@ -33,7 +36,8 @@ struct Truth {
     } else if constexpr (kBytes == 2) {
       for (int i = 0; i < bools.kWords; ++i) {
         const uint32_t low = values.words[2 * i], high = values.words[2 * i + 1];
-        bools.words[i] = nonzero_bytes(pick_bytes(low, high, 0x6420) | pick_bytes(low, high, 0x7531));
+        bools.words[i] =
+            nonzero_bytes(pick_bytes(low, high, 0x6420) | pick_bytes(low, high, 0x7531));
       }
     } else {
       for (int lane = 0; lane < kVectorBytes / kBytes; ++lane) {
@@ -44,6 +48,22 @@ struct Truth {
     }
     for (uint32_t& word : bools.words) word ^= negate ? 0x01010101 : 0;
     return bools;
+  }
+
+  // The same as a bit for each.
+  template <int kBytes>
+  GPUOPS_INLINE uint32_t bits_of(const Pack<kVectorBytes>& values) const {
+    if constexpr (kBytes > 1) {
+      return to_bits(of<kBytes>(values));
+    } else {
+      // The product gathers the top bits of four bytes in its top nibble.
+      uint32_t bits = 0;
+      for (int i = values.kWords - 1; i >= 0; --i) {
+        bits = funnel_right(flag_nonzero_bytes(values.words[i] & mask.words[0]) * 0x00204081, bits,
+                            28);
+      }
+      return negate ? bits ^ 0xffff : bits;
+    }
   }
 };
 

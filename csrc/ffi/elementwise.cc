@@ -26,7 +26,8 @@ ffi::Error handle_mod(cudaStream_t stream, Operands operands, Result result, boo
 ffi::Error handle_logical(cudaStream_t stream, Operands operands, Result result, int64_t logic) {
   const auto [a, b] = last_operands<2>(operands);
   const Array out = to_array(*result);
-  if (!broadcast_to({a, b}, out) || a.dtype != kBool || b.dtype != kBool || out.dtype != kBool || logic < 0 || logic > int(Logic::kXor)) {
+  if (!broadcast_to({a, b}, out) || a.dtype != kBool || b.dtype != kBool || out.dtype != kBool ||
+      logic < 0 || logic > int(Logic::kXor)) {
     return malformed_call("logical");
   }
   if (out.bytes() == 0) return ffi::Error::Success();
@@ -36,23 +37,28 @@ ffi::Error handle_logical(cudaStream_t stream, Operands operands, Result result,
 ffi::Error handle_where(cudaStream_t stream, Operands operands, Result result) {
   const auto [condition, x, y] = last_operands<3>(operands);
   const Array out = to_array(*result);
-  if (!broadcast_to({condition, x, y}, out) || condition.dtype != kBool || x.dtype != out.dtype || y.dtype != out.dtype) {
+  if (!broadcast_to({condition, x, y}, out) || condition.dtype != kBool || x.dtype != out.dtype ||
+      y.dtype != out.dtype) {
     return malformed_call("where");
   }
   if (out.bytes() == 0) return ffi::Error::Success();
   return to_error("where", where(condition, x, y, out, stream));
 }
 
-ffi::Error handle_to_bool(cudaStream_t stream, Operands operands, Result result, PatternAttribute mask, bool negate) {
+ffi::Error handle_to_bool(cudaStream_t stream, Operands operands, Result result,
+                          PatternAttribute mask, bool negate) {
   const Array x = operand(operands, 0), out = to_array(*result);
-  if (!broadcast_to({x}, out) || x.shape.count() != out.shape.count() || out.dtype != kBool) return malformed_call("astype");
+  if (!broadcast_to({x}, out) || x.shape.count() != out.shape.count() || out.dtype != kBool)
+    return malformed_call("astype");
   if (out.bytes() == 0) return ffi::Error::Success();
   return to_error("astype", to_bool(x, {to_pattern(mask), negate}, out, stream));
 }
 
-ffi::Error handle_from_bool(cudaStream_t stream, Operands operands, Result result, PatternAttribute one) {
+ffi::Error handle_from_bool(cudaStream_t stream, Operands operands, Result result,
+                            PatternAttribute one) {
   const Array x = operand(operands, 0), out = to_array(*result);
-  if (!broadcast_to({x}, out) || x.shape.count() != out.shape.count() || x.dtype != kBool) return malformed_call("astype");
+  if (!broadcast_to({x}, out) || x.shape.count() != out.shape.count() || x.dtype != kBool)
+    return malformed_call("astype");
   if (out.bytes() == 0) return ffi::Error::Success();
   return to_error("astype", from_bool(x, to_pattern(one), out, stream));
 }
@@ -60,9 +66,13 @@ ffi::Error handle_from_bool(cudaStream_t stream, Operands operands, Result resul
 }  // namespace
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(Mod, handle_mod, bind_call().Attr<bool>("fmod"), {kCapturable});
-XLA_FFI_DEFINE_HANDLER_SYMBOL(Logical, handle_logical, bind_call().Attr<int64_t>("logic"), {kCapturable});
+XLA_FFI_DEFINE_HANDLER_SYMBOL(Logical, handle_logical, bind_call().Attr<int64_t>("logic"),
+                              {kCapturable});
 XLA_FFI_DEFINE_HANDLER_SYMBOL(Where, handle_where, bind_call(), {kCapturable});
-XLA_FFI_DEFINE_HANDLER_SYMBOL(ToBool, handle_to_bool, bind_call().Attr<PatternAttribute>("mask").Attr<bool>("negate"), {kCapturable});
-XLA_FFI_DEFINE_HANDLER_SYMBOL(FromBool, handle_from_bool, bind_call().Attr<PatternAttribute>("one"), {kCapturable});
+XLA_FFI_DEFINE_HANDLER_SYMBOL(ToBool, handle_to_bool,
+                              bind_call().Attr<PatternAttribute>("mask").Attr<bool>("negate"),
+                              {kCapturable});
+XLA_FFI_DEFINE_HANDLER_SYMBOL(FromBool, handle_from_bool, bind_call().Attr<PatternAttribute>("one"),
+                              {kCapturable});
 
 }  // namespace gpuops

@@ -8,15 +8,19 @@
 namespace gpuops {
 namespace {
 
-ffi::Error handle_truth(cudaStream_t stream, Operands operands, Result result, PatternAttribute mask, bool negate) {
+ffi::Error handle_truth(cudaStream_t stream, Operands operands, Result result,
+                        PatternAttribute mask, bool negate) {
   const Array x = operand(operands, 0), out = to_array(*result);
   const bool counts = out.dtype.is_integer() && out.dtype.bytes >= 4 && !negate;
-  if (!addressable({x, out}) || !(counts || out.dtype == kBool) || !out.shape.broadcasts_to(x.shape)) return malformed_call("count_nonzero");
+  if (!addressable({x, out}) || !(counts || out.dtype == kBool) ||
+      !out.shape.broadcasts_to(x.shape))
+    return malformed_call("count_nonzero");
   if (out.bytes() == 0) return ffi::Error::Success();
   return to_error("count_nonzero", reduce_truth(x, {to_pattern(mask), negate}, out, stream));
 }
 
-ffi::Error handle_close(cudaStream_t stream, Operands operands, Result result, int64_t axes, double rtol, double atol, bool equal_nan) {
+ffi::Error handle_close(cudaStream_t stream, Operands operands, Result result, int64_t axes,
+                        double rtol, double atol, bool equal_nan) {
   const auto [a, b] = last_operands<2>(operands);
   const Array out = to_array(*result);
   const int rank = out.shape.rank();
@@ -26,15 +30,22 @@ ffi::Error handle_close(cudaStream_t stream, Operands operands, Result result, i
     const int64_t size = sizes[rank - 1 - axis] = broadcast_size({a.shape[axis], b.shape[axis]});
     agree &= size >= 0 && out.shape[axis] == (axis < axes ? 1 : size);
   }
-  if (!addressable({a, b, out}) || !agree || a.dtype != b.dtype || a.dtype.kind == Kind::kOpaque || out.dtype != kBool) return malformed_call("allclose");
+  if (!addressable({a, b, out}) || !agree || a.dtype != b.dtype || a.dtype.kind == Kind::kOpaque ||
+      out.dtype != kBool)
+    return malformed_call("allclose");
   if (out.bytes() == 0) return ffi::Error::Success();
   return to_error("allclose", all_close(a, b, {sizes}, axes, {rtol, atol, equal_nan}, out, stream));
 }
 
 }  // namespace
 
-XLA_FFI_DEFINE_HANDLER_SYMBOL(ReduceTruth, handle_truth, bind_call().Attr<PatternAttribute>("mask").Attr<bool>("negate"), {kCapturable});
-XLA_FFI_DEFINE_HANDLER_SYMBOL(AllClose, handle_close,
-                              bind_call().Attr<int64_t>("axes").Attr<double>("rtol").Attr<double>("atol").Attr<bool>("equal_nan"), {kCapturable});
+XLA_FFI_DEFINE_HANDLER_SYMBOL(ReduceTruth, handle_truth,
+                              bind_call().Attr<PatternAttribute>("mask").Attr<bool>("negate"),
+                              {kCapturable});
+XLA_FFI_DEFINE_HANDLER_SYMBOL(
+    AllClose, handle_close,
+    bind_call().Attr<int64_t>("axes").Attr<double>("rtol").Attr<double>("atol").Attr<bool>(
+        "equal_nan"),
+    {kCapturable});
 
 }  // namespace gpuops

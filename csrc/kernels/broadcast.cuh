@@ -50,8 +50,16 @@ __device__ T& slot(Slot<I, T>& tuple) {
 
 template <class... Arrays>
 auto broadcast_layout(Shape shape, const Arrays&... inputs) {
-  return Layout<sizeof...(inputs)>::of(shape, [&](int axis) { return std::array{inputs.shape.broadcast_stride(axis)...}; });
+  return Layout<sizeof...(inputs)>::of(
+      shape, [&](int axis) { return std::array{inputs.shape.broadcast_stride(axis)...}; });
 }
+
+// From one of a thread's vectors to the next: in the output, and in each input.
+template <class Offset, int kInputs>
+struct Repeat {
+  Offset step;
+  Offsets<Offset, kInputs> input_steps;
+};
 
 // Without kBroadcasts, each input is dense or a scalar.
 template <class Signature, class Offset, bool kBroadcasts, class = void>
@@ -60,13 +68,15 @@ class BroadcastReader;
 template <class Out, class... In, class Offset, bool kBroadcasts>
 class BroadcastReader<Out(In...), Offset, kBroadcasts>
     : public BroadcastReader<Out(In...), Offset, kBroadcasts, std::index_sequence_for<In...>> {
-  using BroadcastReader<Out(In...), Offset, kBroadcasts, std::index_sequence_for<In...>>::BroadcastReader;
+  using BroadcastReader<Out(In...), Offset, kBroadcasts,
+                        std::index_sequence_for<In...>>::BroadcastReader;
 };
 
 template <class Out, class... In, class Offset, bool kBroadcasts, size_t... I>
 class BroadcastReader<Out(In...), Offset, kBroadcasts, std::index_sequence<I...>> {
  public:
   static constexpr int kInputs = sizeof...(In), kLanes = kLanesOf<Out, In...>;
+  static constexpr bool kReadsByRow = kBroadcasts && kLanes > 4;
   using Result = Out;
 
   template <class T>
@@ -75,7 +85,9 @@ class BroadcastReader<Out(In...), Offset, kBroadcasts, std::index_sequence<I...>
 
   template <class... Arrays>
   explicit BroadcastReader(const Layout<kInputs>& layout, const Arrays&... inputs)
-      : inputs_{{Source<Offset>(inputs), inputs.shape.count() == layout.count() ? kDense : layout[0].strides[I] ? kAlong : kAcross}...},
+      : inputs_{{Source<Offset>(inputs), inputs.shape.count() == layout.count() ? kDense
+                                         : layout[0].strides[I]                 ? kAlong
+                                                                                : kAcross}...},
         count_(layout.count()),
         row_size_(layout[0].size),
         rows_(layout.outer()) {}
@@ -91,8 +103,21 @@ class BroadcastReader<Out(In...), Offset, kBroadcasts, std::index_sequence<I...>
     if constexpr (kBroadcasts && kLanes <= 4) {
       read_by_lane(at, packs);
     } else if constexpr (kBroadcasts) {
-      read_by_row(at, packs);
+      read_by_row<1>(at, {}, &packs);
     }
+    return apply(packs, op);
+  }
+
+  // The same reads for N vectors that differ only on the outermost axis, and so share the index
+  // arithmetic, the row boundaries and any input that is broadcast along it.
+  template <int N>
+  __device__ void read_repeated(Offset at, const Repeat<Offset, kInputs>& repeat,
+                                Packs (&packs)[N]) const {
+    read_by_row<N>(at, repeat, packs);
+  }
+
+  template <class Op>
+  __device__ static auto apply(Packs packs, const Op& op) {
     return op(slot<I>(packs)...);
   }
 
@@ -116,7 +141,8 @@ class BroadcastReader<Out(In...), Offset, kBroadcasts, std::index_sequence<I...>
   template <class T>
   __device__ Lanes<T> read_flat(const Input& input, Offset at) const {
     constexpr Offset kWidth = sizeof(T);
-    if (input.access == kDense) return input.source.template load_up_to<kLanes * kWidth>(at * kWidth, (count_ - at) * kWidth);
+    if (input.access == kDense)
+      return input.source.template load_up_to<kLanes * kWidth>(at * kWidth, (count_ - at) * kWidth);
     return kBroadcasts ? Lanes<T>{} : Lanes<T>::splat(element<T>(input, 0));
   }
 
@@ -130,47 +156,79 @@ class BroadcastReader<Out(In...), Offset, kBroadcasts, std::index_sequence<I...>
     const auto read = [&]<class T>(int i, Lanes<T>& pack) {
       if (inputs_[i].access == kDense) return;
       const Offset step = inputs_[i].access == kAlong;
-      const Offset here = origins[0][i] + place.remainder * step, next = origins[1][i] - in_row * step;
+      const Offset here = origins[0][i] + place.remainder * step,
+                   next = origins[1][i] - in_row * step;
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) {
-        pack.set(lane, element<T>(inputs_[i], (lane == 0 || lane < in_row ? here : next) + lane * step));
+        pack.set(lane,
+                 element<T>(inputs_[i], (lane == 0 || lane < in_row ? here : next) + lane * step));
       }
     };
     (read.template operator()<In>(I, slot<I>(packs)), ...);
   }
 
   // A vector of more lanes is put together from one misaligned read for each row that it spans.
-  __device__ void read_by_row(Offset at, Packs& packs) const {
+  template <int N>
+  __device__ void read_by_row(Offset at, const Repeat<Offset, kInputs>& repeat,
+                              Packs* packs) const {
     const auto place = row_size_.divide(at);
-    const Offset lanes = lesser<Offset>(count_ - at, kLanes);
+    const Offset row_size = row_size_.value(), left = count_ - at;
     // Lane 0 would be at `column` of `row`, which supplies the lanes from `first` on.
     const auto read_row = [&](Offset row, Offset column, int first) {
       const auto origins = rows_(row);
-      const int last = lesser<Offset>(row_size_.value() - column, lanes);
-      const auto read = [&]<class T>(int i, Lanes<T>& pack) {
+      const int last = lesser<Offset>(row_size - column, kLanes);
+      const auto read = [&]<size_t kInput, class T>() {
         constexpr int kWidth = sizeof(T), kBytes = kLanes * kWidth;
-        if (inputs_[i].access == kDense) return;
-        const Offset offset = (origins[i] + column) * kWidth;
-        Lanes<T> part;
-        if (inputs_[i].access == kAcross) {
-          part = Lanes<T>::splat(element<T>(inputs_[i], origins[i]));
-        } else if (row_size_.value() % kLanes == 0) {
-          part = Lanes<T>::load(inputs_[i].source.data() + offset);
+        const Input& input = inputs_[kInput];
+        if (input.access == kDense) return;
+        // A vector past the end repeats the first.
+        const auto origin = [&](int n) {
+          return origins[kInput] +
+                 (n * repeat.step + first < left ? n * repeat.input_steps[kInput] : 0);
+        };
+        const auto fill = [&](auto start, auto finish) {
+          Lanes<T> parts[N];
+          if (N > 1 && repeat.input_steps[kInput] == 0) {
+            parts[0] = finish(start(0));
+            for (int n = 1; n < N; ++n) parts[n] = parts[0];
+          } else {
+            decltype(start(0)) started[N];
+            for (int n = 0; n < N; ++n) started[n] = start(n);
+            for (int n = 0; n < N; ++n) parts[n] = finish(started[n]);
+          }
+          for (int n = 0; n < N; ++n) {
+            if (first == 0) {
+              slot<kInput>(packs[n]) = parts[n];
+            } else {
+              slot<kInput>(packs[n]).blend(parts[n], first * kWidth, kBytes);
+            }
+          }
+        };
+        if (input.access == kAcross) {
+          fill([&](int n) { return element<T>(input, origin(n)); },
+               [](const auto& value) { return Lanes<T>::splat(value); });
+        } else if (row_size % kLanes == 0) {
+          fill(
+              [&](int n) {
+                return Lanes<T>::load(input.source.data() + (origin(n) + column) * kWidth);
+              },
+              [](const auto& lanes) { return lanes; });
         } else {
-          part = inputs_[i].source.template fetch<kBytes>(offset, first * kWidth, last * kWidth).template aligned<kWidth>();
-        }
-        if (first == 0) {
-          pack = part;
-        } else {
-          pack.blend(part, first * kWidth, kBytes);
+          fill(
+              [&](int n) {
+                return input.source.template fetch<kBytes>((origin(n) + column) * kWidth,
+                                                           first * kWidth, last * kWidth);
+              },
+              [](const auto& window) { return window.template aligned<kWidth>(); });
         }
       };
-      (read.template operator()<In>(I, slot<I>(packs)), ...);
+      (read.template operator()<I, In>(), ...);
     };
     Offset row = place.quotient;
     read_row(row, place.remainder, 0);
 #pragma unroll 1
-    for (Offset first = row_size_.value() - place.remainder; first < lanes; first += row_size_.value()) {
+    for (Offset first = row_size - place.remainder; first < lesser<Offset>(left, kLanes);
+         first += row_size) {
       read_row(++row, Offset{0} - first, first);
     }
   }

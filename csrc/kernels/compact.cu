@@ -1,5 +1,5 @@
-// One pass: a block counts its tile's hits, learns how many came before by looking back at the counts
-// that earlier blocks publish, and writes its part. Further blocks fill the rest of the row.
+// One pass: a block counts its tile's hits, learns how many came before by looking back at the
+// counts that earlier blocks publish, and writes its part. Further blocks fill the rest of the row.
 #include "kernels/compact.h"
 
 #include <cub/block/block_scan.cuh>
@@ -21,7 +21,8 @@ constexpr int kUnroll = 8;
 using State = unsigned long long;
 constexpr State kOfTile = State{1} << 62, kUpToTile = State{1} << 63, kCount = kOfTile - 1;
 
-// The hits in the first `tiles` tiles, for a whole warp. Blocks start in order, so this cannot hang.
+// The hits in the first `tiles` tiles, for a whole warp. Blocks start in order, so this cannot
+// hang.
 __device__ uint64_t hits_before(const volatile State* states, int tiles) {
   const int lane = threadIdx.x % kWarpSize;
   uint64_t sum = 0;
@@ -34,20 +35,25 @@ __device__ uint64_t hits_before(const volatile State* states, int tiles) {
     if (nearest == 0 || lane < nearest) sum += state & kCount;
     if (nearest != 0) break;
   }
-  for (int distance = kWarpSize / 2; distance > 0; distance /= 2) sum += __shfl_xor_sync(kFullWarp, sum, distance);
+  for (int distance = kWarpSize / 2; distance > 0; distance /= 2)
+    sum += __shfl_xor_sync(kFullWarp, sum, distance);
   return sum;
 }
 
 template <int kBytes>
 struct Positions {
-  __device__ Pack<kBytes> operator()(uint64_t, uint64_t position) const { return to_pack(UnsignedOf<kBytes>(position)); }
+  __device__ Pack<kBytes> operator()(uint64_t, uint64_t position) const {
+    return to_pack(UnsignedOf<kBytes>(position));
+  }
 };
 
 template <int kBytes>
 struct Elements {
   const std::byte* data;
 
-  __device__ Pack<kBytes> operator()(uint64_t row_start, uint64_t position) const { return Pack<kBytes>::load(data + (row_start + position) * kBytes); }
+  __device__ Pack<kBytes> operator()(uint64_t row_start, uint64_t position) const {
+    return Pack<kBytes>::load(data + (row_start + position) * kBytes);
+  }
 };
 
 struct Compaction {
@@ -60,7 +66,8 @@ struct Compaction {
 };
 
 template <class Hits, template <int> class Writer, int kBytes>
-__global__ void __launch_bounds__(kBlockThreads) compact(Hits hits, Writer<kBytes> writer, Compaction job) {
+__global__ void __launch_bounds__(kBlockThreads)
+    compact(Hits hits, Writer<kBytes> writer, Compaction job) {
   using Scan = cub::BlockScan<uint32_t, kBlockThreads, cub::BLOCK_SCAN_WARP_SCANS>;
   __shared__ TileBits bits;
   __shared__ typename Scan::TempStorage scan_storage;
@@ -71,7 +78,8 @@ __global__ void __launch_bounds__(kBlockThreads) compact(Hits hits, Writer<kByte
   volatile State* const states = job.states ? job.states + uint64_t{row} * job.tiles : nullptr;
   std::byte* const out = job.out + row * job.out_size * kBytes;
   const auto fill = [&](uint64_t begin, uint64_t end) {
-    for (uint64_t i = begin + threadIdx.x; i < end; i += kBlockThreads) job.fill.prefix<kBytes>().store(out + i * kBytes);
+    for (uint64_t i = begin + threadIdx.x; i < end; i += kBlockThreads)
+      job.fill.prefix<kBytes>().store(out + i * kBytes);
   };
   if (tile >= job.tiles) {
     if (threadIdx.x < kWarpSize) {
@@ -108,25 +116,30 @@ __global__ void __launch_bounds__(kBlockThreads) compact(Hits hits, Writer<kByte
   }
   __syncthreads();
 
-  const uint32_t kept = earlier < job.out_size ? lesser<uint64_t>(job.out_size - earlier, count) : 0;
+  const uint32_t kept =
+      earlier < job.out_size ? lesser<uint64_t>(job.out_size - earlier, count) : 0;
   std::byte* const tile_out = out + earlier * kBytes;
   for (uint32_t base = threadIdx.x; base < kept; base += kUnroll * kBlockThreads) {
     Pack<kBytes> values[kUnroll];
 #pragma unroll
     for (int i = 0; i < kUnroll; ++i) {
-      if (base + i * kBlockThreads < kept) values[i] = writer(row_start, first + found[base + i * kBlockThreads]);
+      if (base + i * kBlockThreads < kept)
+        values[i] = writer(row_start, first + found[base + i * kBlockThreads]);
     }
 #pragma unroll
     for (int i = 0; i < kUnroll; ++i) {
-      if (base + i * kBlockThreads < kept) values[i].store(tile_out + (base + i * kBlockThreads) * kBytes);
+      if (base + i * kBlockThreads < kept)
+        values[i].store(tile_out + (base + i * kBlockThreads) * kBytes);
     }
   }
   if (!states) fill(count, job.out_size);
 }
 
 template <int kConditionBytes, template <int> class Writer, int kBytes>
-cudaError_t run(const Array& condition, Truth truth, Writer<kBytes> writer, const Array& out, Pack<kVectorBytes> fill, Scratch scratch, cudaStream_t stream) {
-  const int64_t rows = out.shape.leading(1).count(), row_size = condition.shape[0], out_size = out.shape[0];
+cudaError_t run(const Array& condition, Truth truth, Writer<kBytes> writer, const Array& out,
+                Pack<kVectorBytes> fill, Scratch scratch, cudaStream_t stream) {
+  const int64_t rows = out.shape.leading(1).count(), row_size = condition.shape[0],
+                out_size = out.shape[0];
   const int64_t tiles = greater<int64_t>(ceil_div(row_size, kTileSize), 1);
   const bool is_one_block = tiles == 1 && out_size <= kFillsPerBlock;
   const int64_t blocks_per_row = is_one_block ? 1 : tiles + ceil_div(out_size, kFillsPerBlock);
@@ -134,22 +147,34 @@ cudaError_t run(const Array& condition, Truth truth, Writer<kBytes> writer, cons
   if (!scratch.fits()) return kScratchTooSmall;
   if (states) GPUOPS_TRY(cudaMemsetAsync(states, 0, rows * tiles * sizeof(State), stream));
   using Hits = TrueElements<kConditionBytes, uint64_t>;
-  const Compaction job{out.data, states, uint64_t(row_size), uint64_t(out_size), uint32_t(tiles), Divisor<uint32_t>(blocks_per_row), fill};
-  return launch(compact<Hits, Writer, kBytes>, {rows * blocks_per_row}, stream, Hits{Source<uint64_t>(condition), truth}, writer, job);
+  const Compaction job{out.data,
+                       states,
+                       uint64_t(row_size),
+                       uint64_t(out_size),
+                       uint32_t(tiles),
+                       Divisor<uint32_t>(blocks_per_row),
+                       fill};
+  return launch(compact<Hits, Writer, kBytes>, {rows * blocks_per_row}, stream,
+                Hits{Source<uint64_t>(condition), truth}, writer, job);
 }
 
 }  // namespace
 
-cudaError_t nonzero(const Array& condition, Truth truth, const Array& out, Pack<kVectorBytes> fill, Scratch scratch, cudaStream_t stream) {
+cudaError_t nonzero(const Array& condition, Truth truth, const Array& out, Pack<kVectorBytes> fill,
+                    Scratch scratch, cudaStream_t stream) {
   return dispatch_width(condition.dtype.bytes, [&]<int kConditionBytes>() {
-    return out.dtype.bytes == 4 ? run<kConditionBytes>(condition, truth, Positions<4>{}, out, fill, scratch, stream)
-                                : run<kConditionBytes>(condition, truth, Positions<8>{}, out, fill, scratch, stream);
+    return out.dtype.bytes == 4
+               ? run<kConditionBytes>(condition, truth, Positions<4>{}, out, fill, scratch, stream)
+               : run<kConditionBytes>(condition, truth, Positions<8>{}, out, fill, scratch, stream);
   });
 }
 
-cudaError_t compress(const Array& condition, const Array& values, const Array& out, Pack<kVectorBytes> fill, Scratch scratch, cudaStream_t stream) {
+cudaError_t compress(const Array& condition, const Array& values, const Array& out,
+                     Pack<kVectorBytes> fill, Scratch scratch, cudaStream_t stream) {
   const Truth any_bit{Pack<kVectorBytes>::splat(Pack<4>{~0u}), false};
-  return dispatch_width(out.dtype.bytes, [&]<int kBytes>() { return run<1>(condition, any_bit, Elements<kBytes>{values.data}, out, fill, scratch, stream); });
+  return dispatch_width(out.dtype.bytes, [&]<int kBytes>() {
+    return run<1>(condition, any_bit, Elements<kBytes>{values.data}, out, fill, scratch, stream);
+  });
 }
 
 }  // namespace gpuops

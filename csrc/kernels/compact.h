@@ -1,5 +1,5 @@
-// In each row of `condition`, finds the true elements and writes something for each, in order, to the
-// same row of `out`. That row is cut short, or filled up with `fill`.
+// In each row of `condition`, finds the true elements and writes something for each, in order, to
+// the same row of `out`. That row is cut short, or filled up with `fill`.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -10,9 +10,11 @@
 namespace gpuops {
 
 // Writes their positions in the row.
-cudaError_t nonzero(const Array& condition, Truth truth, const Array& out, Pack<kVectorBytes> fill, Scratch scratch, cudaStream_t stream);
+cudaError_t nonzero(const Array& condition, Truth truth, const Array& out, Pack<kVectorBytes> fill,
+                    Scratch scratch, cudaStream_t stream);
 
 // Writes the elements of `values` at those positions. `condition` is bool and shaped like `values`.
-cudaError_t compress(const Array& condition, const Array& values, const Array& out, Pack<kVectorBytes> fill, Scratch scratch, cudaStream_t stream);
+cudaError_t compress(const Array& condition, const Array& values, const Array& out,
+                     Pack<kVectorBytes> fill, Scratch scratch, cudaStream_t stream);
 
 }  // namespace gpuops

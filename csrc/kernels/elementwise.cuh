@@ -1,6 +1,8 @@
 // The elementwise engine: writes an operation's result over broadcast inputs, a vector at a time.
 #pragma once
 
+#include <optional>
+
 #include "core/launch.cuh"
 #include "kernels/broadcast.cuh"
 
@@ -34,8 +36,55 @@ __global__ void __launch_bounds__(kBlockThreads) map(Op op, Reader reader, std::
   for (int i = 0; i < kUnroll; ++i) {
     const Offset at = first_element(i);
     if (at >= reader.count()) break;
-    reader.finish(at, packs[i], prepared).store_up_to(out + at * kWidth, (reader.count() - at) * kWidth);
+    reader.finish(at, packs[i], prepared)
+        .store_up_to(out + at * kWidth, (reader.count() - at) * kWidth);
   }
+}
+
+// Long misaligned rows of narrow elements take more index arithmetic than DRAM takes time. A thread
+// then takes vectors that share it. Blocks are small, as a warp that spans two rows holds its up.
+constexpr int kRepeats = 4, kRepeatThreads = 64;
+
+template <class Op, class Reader>
+__global__ void __launch_bounds__(kRepeatThreads, 1024 / kRepeatThreads)
+    map_repeated(Op op, Reader reader, Repeat<uint32_t, Reader::kInputs> repeat, std::byte* out) {
+  constexpr uint32_t kWidth = sizeof(typename Reader::Result);
+  const uint32_t first = (blockIdx.x * blockDim.x + threadIdx.x) * Reader::kLanes;
+  if (first >= repeat.step) return;
+  typename Reader::Packs packs[kRepeats];
+#pragma unroll
+  for (int i = 0; i < kRepeats; ++i) {
+    const uint32_t at = first + i * repeat.step;
+    packs[i] = reader.start(at < reader.count() ? at : first);
+  }
+  reader.read_repeated(first, repeat, packs);
+#pragma unroll
+  for (int i = 0; i < kRepeats; ++i) {
+    const uint32_t at = first + i * repeat.step;
+    if (at < reader.count())
+      reader.apply(packs[i], op).store_up_to(out + at * kWidth, (reader.count() - at) * kWidth);
+  }
+}
+
+// Cuts the outermost axis into kRepeats parts of whole vectors, where that pays.
+template <int N>
+std::optional<Repeat<uint32_t, N>> plan_repeat(const Layout<N>& layout, int lanes) {
+  constexpr int64_t kMinVectors = 1 << 16, kMinRowVectors = 16;
+  const auto outermost = layout[layout.rank() - 1];
+  const int64_t inner = layout.count() / outermost.size, period = lanes / std::gcd(inner, lanes);
+  const int64_t part = round_up(ceil_div(outermost.size, kRepeats), period);
+  bool shares_a_row = false;
+  for (int i = 0; i < N; ++i)
+    shares_a_row |= layout[0].strides[i] != 0 && outermost.strides[i] == 0;
+  const bool has_long_misaligned_rows =
+      layout[0].size % lanes != 0 && layout[0].size >= kMinRowVectors * lanes;
+  const bool cuts_evenly = (kRepeats - 1) * part < outermost.size;
+  if (!shares_a_row || !has_long_misaligned_rows || !cuts_evenly ||
+      layout.count() < kMinVectors * lanes)
+    return {};
+  Repeat<uint32_t, N> repeat{uint32_t(part * inner)};
+  for (int i = 0; i < N; ++i) repeat.input_steps.of[i] = part * outermost.strides[i];
+  return repeat;
 }
 
 }  // namespace elementwise_detail
@@ -43,10 +92,20 @@ __global__ void __launch_bounds__(kBlockThreads) map(Op op, Reader reader, std::
 // Each input has the dtype that the operation names for it, and `out` is their broadcast. If the
 // operation has `prepare()`, each thread calls that once and applies what it returns.
 template <class Op, class... Arrays>
-cudaError_t elementwise(const Op& op, const Array& out, cudaStream_t stream, const Arrays&... inputs) {
+cudaError_t elementwise(const Op& op, const Array& out, cudaStream_t stream,
+                        const Arrays&... inputs) {
   const auto run = [&]<class Reader>(const Reader& reader) {
+    using namespace elementwise_detail;
+    if constexpr (Reader::kReadsByRow && sizeof(reader.count()) == sizeof(uint32_t)) {
+      if (const auto repeat = plan_repeat(broadcast_layout(out.shape, inputs...), Reader::kLanes)) {
+        return launch(map_repeated<Op, Reader>,
+                      {ceil_div(repeat->step / Reader::kLanes, kRepeatThreads), kRepeatThreads},
+                      stream, op, reader, *repeat, out.data);
+      }
+    }
     const int64_t vectors = ceil_div<int64_t>(reader.count(), Reader::kLanes);
-    return launch(elementwise_detail::map<Op, Reader>, {FlatTiling<elementwise_detail::kUnroll>::blocks(vectors)}, stream, op, reader, out.data);
+    return launch(map<Op, Reader>, {FlatTiling<kUnroll>::blocks(vectors)}, stream, op, reader,
+                  out.data);
   };
   return dispatch_reader<typename Op::Signature>(out.shape, run, inputs...);
 }

@@ -23,14 +23,18 @@ struct TrueElements {
     return source.template load_up_to<kVectorBytes>(at * kBytes, source.bytes() - at * kBytes);
   }
 
-  __device__ uint32_t finish(Offset, const Pack<kVectorBytes>& values) const { return to_bits(truth.of<kBytes>(values)); }
+  __device__ uint32_t finish(Offset, const Pack<kVectorBytes>& values) const {
+    return truth.bits_of<kBytes>(values);
+  }
 };
 
 // Calls use(vector number, bits) for the vectors that cover positions [begin, end), with the bits
-// outside that range cleared. `threads` threads share the work, and all make the same number of calls.
-template <class Hits, class Offset, class Use>
-__device__ void for_each_vector(const Hits& hits, Offset begin, Offset end, uint32_t thread, uint32_t threads, Use use) {
-  constexpr int kLanes = Hits::kLanes, kUnroll = 4;
+// outside that range cleared. `threads` threads share the work, and all make the same number of
+// calls.
+template <int kUnroll, class Hits, class Offset, class Use>
+__device__ void for_each_vector(const Hits& hits, Offset begin, Offset end, uint32_t thread,
+                                uint32_t threads, Use use) {
+  constexpr int kLanes = Hits::kLanes;
   const Offset base = begin / kLanes * kLanes;
   const uint32_t skew = begin - base, size = end - base;
   for (uint32_t round = 0; round * kLanes < size; round += kUnroll * threads) {
@@ -61,12 +65,14 @@ class HitBits {
   template <class Hits, class Offset>
   __device__ uint32_t stage(const Hits& hits, Offset begin, Offset end) {
     constexpr int kLanes = Hits::kLanes, kPerByte = greater(8 / kLanes, 1);
-    for_each_vector(hits, begin, end, threadIdx.x, kBlockThreads, [&](uint32_t vector, uint32_t bits) {
-      for (int lanes = 1; lanes < kPerByte; lanes *= 2) bits |= __shfl_down_sync(kFullWarp, bits, lanes) << lanes * kLanes;
-      if (vector % kPerByte == 0 && vector < kCapacity / kLanes) {
-        reinterpret_cast<UnsignedOf<ceil_div(kLanes, 8)>*>(words_)[vector / kPerByte] = bits;
-      }
-    });
+    for_each_vector<4>(
+        hits, begin, end, threadIdx.x, kBlockThreads, [&](uint32_t vector, uint32_t bits) {
+          for (int lanes = 1; lanes < kPerByte; lanes *= 2)
+            bits |= __shfl_down_sync(kFullWarp, bits, lanes) << lanes * kLanes;
+          if (vector % kPerByte == 0 && vector < kCapacity / kLanes) {
+            reinterpret_cast<UnsignedOf<ceil_div(kLanes, 8)>*>(words_)[vector / kPerByte] = bits;
+          }
+        });
     __syncthreads();
     return begin % kLanes;
   }

@@ -17,8 +17,8 @@ struct Connective {
 
   __device__ Vector operator()(Vector a, const Vector& b) const {
     for (int i = 0; i < a.kWords; ++i) {
-      const uint32_t x = nonzero_bytes(a.words[i]), y = nonzero_bytes(b.words[i]);
-      a.words[i] = kLogic == Logic::kAnd ? x & y : kLogic == Logic::kOr ? x | y : x ^ y;
+      const uint32_t x = flag_nonzero_bytes(a.words[i]), y = flag_nonzero_bytes(b.words[i]);
+      a.words[i] = (kLogic == Logic::kAnd ? x & y : kLogic == Logic::kOr ? x | y : x ^ y) >> 7;
     }
     return a;
   }
@@ -28,7 +28,8 @@ template <int kBytes>
 struct Select {
   using Signature = Element<kBytes>(bool, Element<kBytes>, Element<kBytes>);
 
-  __device__ Vector operator()(const Pack<kVectorBytes / kBytes>& condition, const Vector& x, Vector y) const {
+  __device__ Vector operator()(const Pack<kVectorBytes / kBytes>& condition, const Vector& x,
+                               Vector y) const {
     for (int i = 0; i < y.kWords; ++i) {
       // Each byte of the word takes the truth of the lane that it is part of.
       const int lane = 4 * i / kBytes;
@@ -55,27 +56,37 @@ struct FromBool {
 
   Vector one;
 
-  __device__ Vector operator()(const Pack<kVectorBytes / kBytes>& x) const { return Select<kBytes>{}(x, one, {}); }
+  __device__ Vector operator()(const Pack<kVectorBytes / kBytes>& x) const {
+    return Select<kBytes>{}(x, one, {});
+  }
 };
 
 }  // namespace
 
-cudaError_t logical(Logic logic, const Array& a, const Array& b, const Array& out, cudaStream_t stream) {
+cudaError_t logical(Logic logic, const Array& a, const Array& b, const Array& out,
+                    cudaStream_t stream) {
   if (logic == Logic::kAnd) return elementwise(Connective<Logic::kAnd>{}, out, stream, a, b);
   if (logic == Logic::kOr) return elementwise(Connective<Logic::kOr>{}, out, stream, a, b);
   return elementwise(Connective<Logic::kXor>{}, out, stream, a, b);
 }
 
-cudaError_t where(const Array& condition, const Array& x, const Array& y, const Array& out, cudaStream_t stream) {
-  return dispatch_width(out.dtype.bytes, [&]<int kBytes>() { return elementwise(Select<kBytes>{}, out, stream, condition, x, y); });
+cudaError_t where(const Array& condition, const Array& x, const Array& y, const Array& out,
+                  cudaStream_t stream) {
+  return dispatch_width(out.dtype.bytes, [&]<int kBytes>() {
+    return elementwise(Select<kBytes>{}, out, stream, condition, x, y);
+  });
 }
 
 cudaError_t to_bool(const Array& x, Truth truth, const Array& out, cudaStream_t stream) {
-  return dispatch_width(x.dtype.bytes, [&]<int kBytes>() { return elementwise(ToBool<kBytes>{truth}, out, stream, x); });
+  return dispatch_width(x.dtype.bytes, [&]<int kBytes>() {
+    return elementwise(ToBool<kBytes>{truth}, out, stream, x);
+  });
 }
 
 cudaError_t from_bool(const Array& x, Vector one, const Array& out, cudaStream_t stream) {
-  return dispatch_width(out.dtype.bytes, [&]<int kBytes>() { return elementwise(FromBool<kBytes>{one}, out, stream, x); });
+  return dispatch_width(out.dtype.bytes, [&]<int kBytes>() {
+    return elementwise(FromBool<kBytes>{one}, out, stream, x);
+  });
 }
 
 }  // namespace gpuops

@@ -11,13 +11,16 @@ namespace gpuops {
 // The values are stored in exported programs.
 enum class Logic { kAnd = 0, kOr = 1, kXor = 2 };
 
-cudaError_t logical(Logic logic, const Array& a, const Array& b, const Array& out, cudaStream_t stream);
+cudaError_t logical(Logic logic, const Array& a, const Array& b, const Array& out,
+                    cudaStream_t stream);
 
-cudaError_t where(const Array& condition, const Array& x, const Array& y, const Array& out, cudaStream_t stream);
+cudaError_t where(const Array& condition, const Array& x, const Array& y, const Array& out,
+                  cudaStream_t stream);
 
 cudaError_t to_bool(const Array& x, Truth truth, const Array& out, cudaStream_t stream);
 
 // `one` is the output's value for true, repeated to the width of a vector.
-cudaError_t from_bool(const Array& x, Pack<kVectorBytes> one, const Array& out, cudaStream_t stream);
+cudaError_t from_bool(const Array& x, Pack<kVectorBytes> one, const Array& out,
+                      cudaStream_t stream);
 
 }  // namespace gpuops

@@ -142,10 +142,14 @@ def as_ints(function: str, name: str, values: Any) -> tuple[int, ...]:
 
 def as_dtype(function: str, value: Any) -> np.dtype:
     try:
-        dtype = jax.dtypes.canonicalize_dtype(np.dtype(value))
+        dtype = np.dtype(value)
     except TypeError:
         dtype = None
-    if value is None or dtype is None or not (dtype == np.bool_ or jnp.issubdtype(dtype, jnp.number)):
+    if (
+        value is None
+        or dtype is None
+        or not (dtype == np.bool_ or jnp.issubdtype(dtype, jnp.number))
+    ):
         raise TypeError(f"{function}: dtype must be a numeric dtype or bool; got {value!r}")
     return dtype
 

@@ -109,7 +109,9 @@ class Operation:
         if 0 in signature.shape:
             lowering = partial(self._empty, **params)
         function = sharding.per_shard(lowering, ctx.avals_in, signature)
-        return mlir.lower_fun(function, multiple_results=False)(ctx, *operands)
+        # A user's strictness is for their own code.
+        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+            return mlir.lower_fun(function, multiple_results=False)(ctx, *operands)
 
     def _for_other_platforms(self, implementation: Implementation, *_: Any) -> Rule:
         if implementation == "cuda":

@@ -18,7 +18,13 @@ from jax_gpuops._ops.indexing_primitives import gather_p, scatter_p
 from jax_gpuops._ops.reduce import count_nonzero
 
 
-def nonzero(a: ArrayLike, *, size: int | None = None, fill_value: Any = 0, implementation: Implementation = None) -> tuple[jax.Array, ...]:
+def nonzero(
+    a: ArrayLike,
+    *,
+    size: int | None = None,
+    fill_value: Any = 0,
+    implementation: Implementation = None,
+) -> tuple[jax.Array, ...]:
     """The indices of the true or non-zero elements, in row-major order: an array for each axis.
 
     Args:
@@ -40,14 +46,22 @@ def nonzero(a: ArrayLike, *, size: int | None = None, fill_value: Any = 0, imple
     arguments.check_indexable("nonzero", "the size of a", a.size)
     values = fill_value if isinstance(fill_value, tuple) else (fill_value,) * rank
     if len(values) != rank:
-        raise ValueError(f"nonzero: fill_value must be a scalar or a tuple of {rank}; got {fill_value!r}")
+        raise ValueError(
+            f"nonzero: fill_value must be a scalar or a tuple of {rank}; got {fill_value!r}"
+        )
     dtype = arguments.index_dtype()
     fills = tuple(modes.fill_bytes("nonzero", 0 if x is None else x, dtype) for x in values)
     return _nonzero(a, _result_size("nonzero", "a", a, size, implementation), fills, implementation)
 
 
 def compress(
-    condition: ArrayLike, a: ArrayLike, axis: int | None = None, *, size: int | None = None, fill_value: Any = 0, implementation: Implementation = None
+    condition: ArrayLike,
+    a: ArrayLike,
+    axis: int | None = None,
+    *,
+    size: int | None = None,
+    fill_value: Any = 0,
+    implementation: Implementation = None,
 ) -> jax.Array:
     """The slices of `a` along `axis` at which `condition` is true, in order.
 
@@ -64,7 +78,10 @@ def compress(
       [[1, 3], [4, 6]]
     """
     arguments.check_implementation("compress", implementation)
-    condition, a = arguments.as_array("compress", "condition", condition), arguments.as_array("compress", "a", a)
+    condition, a = (
+        arguments.as_array("compress", "condition", condition),
+        arguments.as_array("compress", "a", a),
+    )
     a = np.asarray(a) if arguments.rank_of(a) == 0 and not isinstance(a, jax.Array) else a
     if arguments.rank_of(condition) != 1:
         raise ValueError(f"compress: condition must be flat; got shape {np.shape(condition)}")
@@ -73,7 +90,10 @@ def compress(
     arguments.check_indexable("compress", "the length of the axis", length)
     is_known = not arguments.is_traced(condition) and not arguments.is_symbolic(length)
     if is_known and condition.size > length and np.asarray(condition)[length:].any():
-        raise ValueError(f"compress: condition must be false past the axis's {length} entries; got {condition.size} with a true one there")
+        raise ValueError(
+            f"compress: condition must be false past the axis's {length} entries; "
+            f"got {condition.size} with a true one there"
+        )
     size = _result_size("compress", "condition", condition, size, implementation)
     fill = modes.fill_bytes("compress", 0 if fill_value is None else fill_value, a.dtype)
     return _compress(condition, a, axis, size, fill, implementation)
@@ -83,7 +103,9 @@ def _result_size(function: str, name: str, x: Any, size: Any, implementation: An
     if size is not None:
         return arguments.as_size(function, "size", size)
     if arguments.is_traced(x):
-        raise TypeError(f"{function}: size must be a static integer when {name} is traced; got None")
+        raise TypeError(
+            f"{function}: size must be a static integer when {name} is traced; got None"
+        )
     with jax.ensure_compile_time_eval():
         return int(count_nonzero(x, implementation=implementation))
 
@@ -104,7 +126,14 @@ def _nonzero(a: jax.Array, size: Any, fills: tuple[bytes, ...], implementation: 
 
 
 @partial(jax.jit, static_argnums=(2, 3, 4, 5))
-def _compress(condition: jax.Array, a: jax.Array, axis: int | None, size: Any, fill: bytes, implementation: Any) -> jax.Array:
+def _compress(
+    condition: jax.Array,
+    a: jax.Array,
+    axis: int | None,
+    size: Any,
+    fill: bytes,
+    implementation: Any,
+) -> jax.Array:
     if axis is None:
         a, axis = a.ravel(), 0
     params = {"size": size, "fill": fill, "implementation": implementation}
@@ -116,7 +145,9 @@ def _compress(condition: jax.Array, a: jax.Array, axis: int | None, size: Any, f
 
 
 def _positions(condition: jax.Array, size: Any, implementation: Any) -> jax.Array:
-    return nonzero_p(condition, size=size, dtype=arguments.index_dtype(), fill=-1, implementation=implementation)
+    return nonzero_p(
+        condition, size=size, dtype=arguments.index_dtype(), fill=-1, implementation=implementation
+    )
 
 
 def _scratch_bytes(condition: jax.Array) -> Any:
@@ -132,19 +163,29 @@ def _nonzero_signature(x: Aval, *, size: Any, dtype: np.dtype, **_: Any) -> Sign
 def _compact_xla(condition: jax.Array, values: jax.Array, size: Any, fill: Any) -> jax.Array:
     is_true = truth.is_true_xla(condition)
     slots = jnp.where(is_true, is_true.cumsum(-1, dtype=arguments.index_dtype()) - 1, size)
-    out = jnp.full((*condition.shape[:-1], size), fill, values.dtype)
-    batch = [jax.lax.broadcasted_iota(slots.dtype, slots.shape, a) for a in range(slots.ndim - 1)]
-    return out.at[*batch, slots].set(values, mode="drop")
+
+    @partial(jnp.vectorize, signature="(n),(n)->(size)")
+    def place(slots: jax.Array, values: jax.Array) -> jax.Array:
+        return jnp.full(size, fill, values.dtype).at[slots].set(values, mode="drop")
+
+    return place(slots, jnp.broadcast_to(values, slots.shape))
 
 
 def _nonzero_xla(x: jax.Array, *, size: Any, dtype: np.dtype, fill: int) -> jax.Array:
     return _compact_xla(x, jnp.arange(x.shape[-1], dtype=dtype), size, fill)
 
 
-def _nonzero_cuda(signature: Signature, x: jax.Array, *, dtype: np.dtype, fill: int, **_: Any) -> jax.Array:
+def _nonzero_cuda(
+    signature: Signature, x: jax.Array, *, dtype: np.dtype, fill: int, **_: Any
+) -> jax.Array:
     x = truth.testable(x)
-    attributes = {"mask": truth.truth_mask(x.dtype), "fill": pattern(np.asarray(fill, dtype).tobytes())}
-    return custom_call("nonzero_v1", signature, x, scratch_bytes=_scratch_bytes(x), overwrites=None, **attributes)
+    attributes = {
+        "mask": truth.truth_mask(x.dtype),
+        "fill": pattern(np.asarray(fill, dtype).tobytes()),
+    }
+    return custom_call(
+        "nonzero_v1", signature, x, scratch_bytes=_scratch_bytes(x), overwrites=None, **attributes
+    )
 
 
 def _nonzero_batching_rule(operands: Any, axes: Any, **params: Any) -> Any:
@@ -172,13 +213,21 @@ def _compress_xla(condition: jax.Array, a: jax.Array, *, size: Any, fill: bytes)
     return _compact_xla(condition, a, size, np.frombuffer(fill, a.dtype)[0])
 
 
-def _compress_cuda(signature: Signature, condition: jax.Array, a: jax.Array, *, fill: bytes, **_: Any) -> jax.Array:
-    return custom_call("compress_v1", signature, condition, a, scratch_bytes=_scratch_bytes(a), fill=pattern(fill))
+def _compress_cuda(
+    signature: Signature, condition: jax.Array, a: jax.Array, *, fill: bytes, **_: Any
+) -> jax.Array:
+    return custom_call(
+        "compress_v1", signature, condition, a, scratch_bytes=_scratch_bytes(a), fill=pattern(fill)
+    )
 
 
-def _compress_by_gather(condition: jax.Array, a: jax.Array, *, size: Any, implementation: Any, **params: Any) -> jax.Array:
+def _compress_by_gather(
+    condition: jax.Array, a: jax.Array, *, size: Any, implementation: Any, **params: Any
+) -> jax.Array:
     positions = _positions(condition, size, implementation)
-    return gather_p(a, positions, axis=a.ndim - 1, mode="drop", implementation=implementation, **params)
+    return gather_p(
+        a, positions, axis=a.ndim - 1, mode="drop", implementation=implementation, **params
+    )
 
 
 def _compress_batching_rule(operands: Any, axes: Any, **params: Any) -> Any:
@@ -187,14 +236,20 @@ def _compress_batching_rule(operands: Any, axes: Any, **params: Any) -> Any:
     return compact(condition, a, **params), place
 
 
-def _compress_jvp_rule(tangent: jax.Array, _: Any, condition: jax.Array, a: Any, *, fill: bytes, **params: Any) -> jax.Array:
+def _compress_jvp_rule(
+    tangent: jax.Array, _: Any, condition: jax.Array, a: Any, *, fill: bytes, **params: Any
+) -> jax.Array:
     return compress_p(condition, tangent, fill=bytes(len(fill)), **params)
 
 
-def _compress_transpose_rule(cotangent: jax.Array, condition: jax.Array, a: Any, *, size: Any, implementation: Any, **_: Any) -> Any:
+def _compress_transpose_rule(
+    cotangent: jax.Array, condition: jax.Array, a: Any, *, size: Any, implementation: Any, **_: Any
+) -> Any:
     positions = _positions(condition, size, implementation)
     layout = {"axis": cotangent.ndim - 1, "size": a.aval.shape[-1], "summed": (), "is_sorted": True}
-    return None, scatter_p(cotangent, positions, **layout, mode="drop", implementation=implementation)
+    return None, scatter_p(
+        cotangent, positions, **layout, mode="drop", implementation=implementation
+    )
 
 
 compress_p = Operation(

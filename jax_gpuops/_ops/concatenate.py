@@ -26,7 +26,9 @@ from jax_gpuops._ops import promotion
 _MAX_PARTS = 1024
 
 
-def concatenate(arrays: Sequence[ArrayLike], axis: int | None = 0, *, implementation: Implementation = None) -> jax.Array:
+def concatenate(
+    arrays: Sequence[ArrayLike], axis: int | None = 0, *, implementation: Implementation = None
+) -> jax.Array:
     """The arrays joined along `axis`, in one launch for up to 1,024 of them.
 
     Args:
@@ -55,15 +57,20 @@ def _concatenate(parts: list[jax.Array], axis: int | None, implementation: Any) 
         parts, axis = [x.ravel() for x in parts], 0
     first = parts[0].shape
     for number, x in enumerate(parts):
-        if x.ndim != len(first) or (*x.shape[:axis], *x.shape[axis + 1 :]) != (*first[:axis], *first[axis + 1 :]):
+        if x.ndim != len(first) or (*x.shape[:axis], *x.shape[axis + 1 :]) != (
+            *first[:axis],
+            *first[axis + 1 :],
+        ):
             raise ValueError(
-                f"concatenate: arrays[{number}] must be shaped like arrays[0] {first} on every axis "
-                f"but {axis}; got {x.shape}"
+                f"concatenate: arrays[{number}] must be shaped like arrays[0] {first} on every "
+                f"axis but {axis}; got {x.shape}"
             )
     parts = promotion.promote_all("concatenate", **{f"arrays[{n}]": x for n, x in enumerate(parts)})
     join = partial(concatenate_p, axis=axis, implementation=implementation)
     while len(parts) > _MAX_PARTS:
-        parts = [join(*parts[start : start + _MAX_PARTS]) for start in range(0, len(parts), _MAX_PARTS)]
+        parts = [
+            join(*parts[start : start + _MAX_PARTS]) for start in range(0, len(parts), _MAX_PARTS)
+        ]
     return join(*parts)
 
 
@@ -89,7 +96,9 @@ def _concatenate_transpose_rule(cotangent: jax.Array, *parts: Any, axis: int, **
     # Left to XLA, which fuses a slice into whatever reads it.
     sizes = [(x.aval if is_undefined_primal(x) else x).shape[axis] for x in parts]
     pieces = lax.split(cotangent, sizes, axis)
-    return [piece if is_undefined_primal(x) else None for x, piece in zip(parts, pieces, strict=True)]
+    return [
+        piece if is_undefined_primal(x) else None for x, piece in zip(parts, pieces, strict=True)
+    ]
 
 
 concatenate_p = Operation(

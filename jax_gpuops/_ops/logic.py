@@ -16,7 +16,11 @@ from jax_gpuops._core.signature import Aval, Signature
 from jax_gpuops._ops import elementwise, promotion, sums, truth
 
 # In the order of the kernels' enum.
-_CONNECTIVES = {"logical_and": jnp.logical_and, "logical_or": jnp.logical_or, "logical_xor": jnp.logical_xor}
+_CONNECTIVES = {
+    "logical_and": jnp.logical_and,
+    "logical_or": jnp.logical_or,
+    "logical_xor": jnp.logical_xor,
+}
 
 
 def logical_and(a: ArrayLike, b: ArrayLike, *, implementation: Implementation = None) -> jax.Array:
@@ -60,7 +64,9 @@ def logical_not(a: ArrayLike, *, implementation: Implementation = None) -> jax.A
     return _to_bool(arguments.as_array("logical_not", "a", a), True, implementation)
 
 
-def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, *, implementation: Implementation = None) -> jax.Array:
+def where(
+    condition: ArrayLike, x: ArrayLike, y: ArrayLike, *, implementation: Implementation = None
+) -> jax.Array:
     """`x` where `condition` is true and `y` elsewhere, with broadcasting and bit for bit.
 
     Args:
@@ -86,12 +92,13 @@ def astype(x: ArrayLike, dtype: Any, *, implementation: Implementation = None) -
       ([1.0, 0.0], [False, True])
     """
     arguments.check_implementation("astype", implementation)
-    dtype = arguments.as_dtype("astype", dtype)
+    wanted = arguments.as_dtype("astype", dtype)
+    dtype = jax.dtypes.canonicalize_dtype(wanted)
     x = arguments.as_host_or_device("astype", "x", x)
-    if isinstance(x, np.ndarray) and jax.dtypes.canonicalize_dtype(x.dtype) != x.dtype:
-        # JAX would narrow these before the cast could see them.
-        x = arguments.as_array("astype", "x", x, for_dtype=dtype) if x.dtype.kind in "iuO" else x
-        x = x != 0 if dtype == np.bool_ else x
+    is_wide = x.dtype == object or jax.dtypes.canonicalize_dtype(x.dtype) != x.dtype
+    if is_wide and (x.dtype.kind in "iuO" or dtype == np.bool_):
+        # With x64 off, JAX would narrow these before the cast could see them.
+        x = arguments.as_array("astype", "x", x.astype(wanted))
     return _astype(x, dtype, implementation)
 
 
@@ -126,7 +133,9 @@ def _checked_connective(function: str, a: Any, b: Any, implementation: Any) -> j
 
 @partial(jax.jit, static_argnums=(0, 3))
 def _connective(function: str, a: jax.Array, b: jax.Array, implementation: Any) -> jax.Array:
-    operands = (as_bool(x, implementation) for x in elementwise.with_equal_ranks(function, a=a, b=b))
+    operands = (
+        as_bool(x, implementation) for x in elementwise.with_equal_ranks(function, a=a, b=b)
+    )
     return logical_p(*operands, function=function, implementation=implementation)
 
 
@@ -179,7 +188,9 @@ def _where_signature(condition: Aval, x: Aval, y: Aval) -> Signature:
     return Signature(shape, x.dtype, x.weak_type and y.weak_type)
 
 
-def _where_transpose_rule(cotangent: jax.Array, condition: jax.Array, x: Any, y: Any, **params: Any) -> Any:
+def _where_transpose_rule(
+    cotangent: jax.Array, condition: jax.Array, x: Any, y: Any, **params: Any
+) -> Any:
     zero = jnp.zeros((1,) * cotangent.ndim, cotangent.dtype)
 
     def share(branch: Any, *sides: jax.Array) -> jax.Array | None:

@@ -12,7 +12,7 @@ from jax_gpuops._core.arguments import ArrayLike, is_integer
 
 
 def as_pair(function: str, names: tuple[str, str], a: ArrayLike, b: ArrayLike) -> tuple[Any, Any]:
-    """Two operands for `jit`, where a Python int must fit the dtype that it takes from the other."""
+    """Two operands for `jit`. A Python int must fit the dtype that it takes from the other."""
     a = a if type(a) is int else arguments.as_array(function, names[0], a)
     b = b if type(b) is int else arguments.as_array(function, names[1], b)
     return _adopt_dtype(function, names[0], a, b), _adopt_dtype(function, names[1], b, a)

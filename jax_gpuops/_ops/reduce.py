@@ -20,7 +20,13 @@ from jax_gpuops._ops import elementwise, promotion, sums, truth
 Axes = int | Sequence[int] | None
 
 
-def all(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False, implementation: Implementation = None) -> jax.Array:
+def all(
+    x: ArrayLike,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    implementation: Implementation = None,
+) -> jax.Array:
     """Whether every element along `axis` is true or non-zero; True if there is none.
 
     Example:
@@ -30,7 +36,13 @@ def all(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False, implementati
     return _checked_reduce("all", x, axis, keepdims, implementation)
 
 
-def any(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False, implementation: Implementation = None) -> jax.Array:
+def any(
+    x: ArrayLike,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    implementation: Implementation = None,
+) -> jax.Array:
     """Whether some element along `axis` is true or non-zero.
 
     Example:
@@ -40,7 +52,13 @@ def any(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False, implementati
     return _checked_reduce("any", x, axis, keepdims, implementation)
 
 
-def count_nonzero(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False, implementation: Implementation = None) -> jax.Array:
+def count_nonzero(
+    x: ArrayLike,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    implementation: Implementation = None,
+) -> jax.Array:
     """How many elements along `axis` are true or non-zero, as int32, or int64 with x64 on.
 
     Args:
@@ -57,7 +75,13 @@ def count_nonzero(x: ArrayLike, axis: Axes = None, *, keepdims: bool = False, im
 
 
 def allclose(
-    a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-5, atol: ArrayLike = 1e-8, equal_nan: bool = False, *, implementation: Implementation = None
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: ArrayLike = 1e-5,
+    atol: ArrayLike = 1e-8,
+    equal_nan: bool = False,
+    *,
+    implementation: Implementation = None,
 ) -> jax.Array:
     """Whether `abs(a - b) <= atol + rtol * abs(b)` everywhere, as a 0-d array on the device.
 
@@ -85,25 +109,35 @@ def allclose(
     return _allclose_by_arrays(a, b, rtol, atol, equal_nan, implementation)
 
 
-def _checked_reduce(function: str, x: Any, axis: Any, keepdims: Any, implementation: Any) -> jax.Array:
+def _checked_reduce(
+    function: str, x: Any, axis: Any, keepdims: Any, implementation: Any
+) -> jax.Array:
     arguments.check_implementation(function, implementation)
     x = arguments.as_array(function, "x", x)
     rank = arguments.rank_of(x)
     axes = tuple(range(rank)) if axis is None else arguments.as_axes(function, "axis", axis, rank)
-    return _reduce(function, x, axes, arguments.as_flag(function, "keepdims", keepdims), implementation)
+    return _reduce(
+        function, x, axes, arguments.as_flag(function, "keepdims", keepdims), implementation
+    )
 
 
 @partial(jax.jit, static_argnums=(0, 2, 3, 4))
-def _reduce(function: str, x: jax.Array, axes: tuple[int, ...], keepdims: bool, implementation: Any) -> jax.Array:
+def _reduce(
+    function: str, x: jax.Array, axes: tuple[int, ...], keepdims: bool, implementation: Any
+) -> jax.Array:
     dtype = np.dtype(bool)
     if function == "count_nonzero":
-        arguments.check_indexable(function, "the number of elements counted", math.prod(x.shape[a] for a in axes))
+        arguments.check_indexable(
+            function, "the number of elements counted", math.prod(x.shape[a] for a in axes)
+        )
         dtype = arguments.index_dtype()
-    result = reduce_p(x, axes=axes, dtype=dtype, negate=function == "all", implementation=implementation)
+    result = reduce_p(
+        x, axes=axes, dtype=dtype, negate=function == "all", implementation=implementation
+    )
     return result if keepdims else lax.squeeze(result, axes)
 
 
-# reduce_p counts the true elements, or says if there is one. With `negate`, it says if none is false.
+# reduce_p counts the true elements, or says if there is one. With `negate`: if none is false.
 
 
 def _reduce_signature(x: Aval, *, axes: tuple[int, ...], dtype: np.dtype, **_: Any) -> Signature:
@@ -117,10 +151,14 @@ def _reduce_xla(x: jax.Array, *, axes: tuple[int, ...], dtype: np.dtype, negate:
 
 def _reduce_cuda(signature: Signature, x: jax.Array, *, negate: bool, **_: Any) -> jax.Array:
     x = truth.testable(x)
-    return custom_call("reduce_truth_v1", signature, x, mask=truth.truth_mask(x.dtype), negate=negate)
+    return custom_call(
+        "reduce_truth_v1", signature, x, mask=truth.truth_mask(x.dtype), negate=negate
+    )
 
 
-def _reduce_batching_rule(operands: Any, mapped: Any, *, axes: tuple[int, ...], **params: Any) -> Any:
+def _reduce_batching_rule(
+    operands: Any, mapped: Any, *, axes: tuple[int, ...], **params: Any
+) -> Any:
     (place,) = mapped
     return reduce_p(*operands, axes=tuple(shift_axis(a, place) for a in axes), **params), place
 
@@ -145,7 +183,9 @@ def _as_tolerance(name: str, value: Any) -> Any:
 
 
 @partial(jax.jit, static_argnums=(2, 3, 4, 5))
-def _allclose(a: jax.Array, b: jax.Array, rtol: float, atol: float, equal_nan: bool, implementation: Any) -> jax.Array:
+def _allclose(
+    a: jax.Array, b: jax.Array, rtol: float, atol: float, equal_nan: bool, implementation: Any
+) -> jax.Array:
     a, b = elementwise.with_equal_ranks("allclose", a=a, b=b)
     pair = promotion.promote_all("allclose", a=a, b=b)
     params = {"rtol": rtol, "atol": atol, "equal_nan": equal_nan}
@@ -153,11 +193,17 @@ def _allclose(a: jax.Array, b: jax.Array, rtol: float, atol: float, equal_nan: b
 
 
 @partial(jax.jit, static_argnums=(4, 5))
-def _allclose_by_arrays(a: jax.Array, b: jax.Array, rtol: jax.Array, atol: jax.Array, equal_nan: bool, implementation: Any) -> jax.Array:
+def _allclose_by_arrays(
+    a: jax.Array,
+    b: jax.Array,
+    rtol: jax.Array,
+    atol: jax.Array,
+    equal_nan: bool,
+    implementation: Any,
+) -> jax.Array:
     arguments.broadcast_shape("allclose", a=a.shape, b=b.shape, rtol=rtol.shape, atol=atol.shape)
-    pair = promotion.promote_all("allclose", a=a, b=b)
-    is_close = _is_close(*pair, rtol, atol, equal_nan)
-    return all(is_close, implementation=implementation)
+    a, b = promotion.promote_all("allclose", a=a, b=b)
+    return all(_is_close(a, b, rtol, atol, equal_nan), implementation=implementation)
 
 
 def _is_close(a: jax.Array, b: jax.Array, rtol: Any, atol: Any, equal_nan: bool) -> jax.Array:

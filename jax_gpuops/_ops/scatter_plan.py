@@ -32,6 +32,8 @@ _MAX_TABLE_BYTES = 96 << 10
 # A table costs a little for each element, and a sort much for each row and to start at all.
 _MAX_TABLE_ROW_WIDTH = 8
 _FEW_ELEMENTS = 1 << 22
+_FEW_TABLES = 4096
+_MIN_TABLE_TERMS = 64
 # Each bucket of a partition is cleared and written out, which sparse ids would not repay.
 _MAX_PARTITION_SPARSITY = 4
 
@@ -76,7 +78,12 @@ def plan_scatter(
 
     is_small = _at_most(elements, _FEW_ELEMENTS)
     prefers_table = is_small or (_at_most(width, _MAX_TABLE_ROW_WIDTH) and not is_sorted)
-    if prefers_table and _at_most(table_bytes, _MAX_TABLE_BYTES):
+    # A block takes a table, and would idle on one of a few terms.
+    tables = math.prod(out[:axis])
+    fills_blocks = _at_most(tables, _FEW_TABLES) or not _at_most(
+        elements - _MIN_TABLE_TERMS * tables, 0
+    )
+    if prefers_table and fills_blocks and _at_most(table_bytes, _MAX_TABLE_BYTES):
         return Plan(Method.TABLE, _partial_bytes(8 * elements, _MAX_PARTIAL_TABLE_BYTES))
     is_dense = _at_most(elements, 2**30) and _at_most(
         out_size, min(_MAX_PARTITION_SPARSITY * elements, 2**30)

@@ -20,7 +20,14 @@ from jax_gpuops._ops import sums, xla_indexing
 from jax_gpuops._ops.indexing_primitives import scatter_p
 
 
-def strided_copy(x: ArrayLike, shape: Sequence[int], strides: Sequence[int], offset: int = 0, *, implementation: Implementation = None) -> jax.Array:
+def strided_copy(
+    x: ArrayLike,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    offset: int = 0,
+    *,
+    implementation: Implementation = None,
+) -> jax.Array:
     """`out[i] = x.ravel()[offset + sum(i * strides)]`: slices, flips, broadcasts and windows.
 
     Args:
@@ -36,11 +43,18 @@ def strided_copy(x: ArrayLike, shape: Sequence[int], strides: Sequence[int], off
     """
     arguments.check_implementation("strided_copy", implementation)
     x = arguments.as_array("strided_copy", "x", x)
-    shape, strides = (arguments.as_ints("strided_copy", *pair) for pair in (("shape", shape), ("strides", strides)))
-    return _strided_copy(x, shape, strides, arguments.as_int("strided_copy", "offset", offset), implementation)
+    shape, strides = (
+        arguments.as_ints("strided_copy", *pair)
+        for pair in (("shape", shape), ("strides", strides))
+    )
+    return _strided_copy(
+        x, shape, strides, arguments.as_int("strided_copy", "offset", offset), implementation
+    )
 
 
-def transpose(x: ArrayLike, axes: Sequence[int] | None = None, *, implementation: Implementation = None) -> jax.Array:
+def transpose(
+    x: ArrayLike, axes: Sequence[int] | None = None, *, implementation: Implementation = None
+) -> jax.Array:
     """`x` with axis `axes[i]` in place `i`; by default, with its axes reversed.
 
     Example:
@@ -50,16 +64,24 @@ def transpose(x: ArrayLike, axes: Sequence[int] | None = None, *, implementation
     arguments.check_implementation("transpose", implementation)
     x = arguments.as_array("transpose", "x", x)
     rank = arguments.rank_of(x)
-    order = tuple(range(rank - 1, -1, -1)) if axes is None else arguments.as_axes("transpose", "axes", axes, rank)
+    order = (
+        tuple(range(rank - 1, -1, -1))
+        if axes is None
+        else arguments.as_axes("transpose", "axes", axes, rank)
+    )
     if len(order) != rank:
         raise ValueError(f"transpose: axes must name each of the {rank} axes once; got {axes!r}")
     return _transpose(x, order, implementation)
 
 
 @partial(jax.jit, static_argnums=(1, 2, 3, 4))
-def _strided_copy(x: jax.Array, shape: Shape, strides: Shape, offset: int, implementation: Any) -> jax.Array:
+def _strided_copy(
+    x: jax.Array, shape: Shape, strides: Shape, offset: int, implementation: Any
+) -> jax.Array:
     if len(shape) != len(strides) or min(shape, default=0) < 0:
-        raise ValueError(f"strided_copy: shape must be sizes, one for each of the strides {strides}; got {shape}")
+        raise ValueError(
+            f"strided_copy: shape must be sizes, one for each of the strides {strides}; got {shape}"
+        )
     reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
     lowest, highest = (offset + sum(bound(reach, 0) for reach in reaches) for bound in (min, max))
     if 0 not in shape and (lowest < 0 or highest >= x.size):
@@ -68,7 +90,9 @@ def _strided_copy(x: jax.Array, shape: Shape, strides: Shape, offset: int, imple
             f"and offset {offset} reach from {lowest} to {highest}"
         )
     # The stride of an axis of one element is never used, and may be of any size.
-    view = tuple((size, stride * (size > 1)) for size, stride in zip(shape, strides, strict=True)) or ((1, 0),)
+    view = tuple(
+        (size, stride * (size > 1)) for size, stride in zip(shape, strides, strict=True)
+    ) or ((1, 0),)
     flat = arguments.with_rank(x.ravel(), len(view))
     return strided_p(flat, view=view, offset=offset, implementation=implementation).reshape(shape)
 
@@ -80,7 +104,9 @@ def _transpose(x: jax.Array, order: tuple[int, ...], implementation: Any) -> jax
 
 def _axes_after_merging(view: Sequence[tuple[Any, Any]]) -> int:
     kept = [(size, stride) for size, stride in view if size != 1]
-    return len(kept) - sum(outer == size * stride for (_, outer), (size, stride) in itertools.pairwise(kept))
+    return len(kept) - sum(
+        outer == size * stride for (_, outer), (size, stride) in itertools.pairwise(kept)
+    )
 
 
 def _dense_strides(shape: Shape) -> list[Any]:
@@ -96,15 +122,24 @@ def _strided_signature(x: Aval, *, view: View, **_: Any) -> Signature:
     batch = x.shape[: -len(view)]
     rank = _axes_after_merging([(math.prod(batch), x.shape[-1]), *view])
     shape = (*batch, *(size for size, _ in view))
-    return Signature(shape, x.dtype, x.weak_type, whole_axes=[range(-len(view), 0)], kernel_rank=rank)
+    return Signature(
+        shape, x.dtype, x.weak_type, whole_axes=[range(-len(view), 0)], kernel_rank=rank
+    )
 
 
 def _positions(x: Any, view: View, offset: int) -> jax.Array:
     """Where each element of the result is read, with the rank of `x`."""
     arguments.check_indexable("strided_copy", "the size of x", x.shape[-1])
-    dtype = np.dtype(np.int32) if not arguments.is_symbolic(x.shape[-1]) and x.shape[-1] < 2**31 else arguments.index_dtype()
+    dtype = (
+        np.dtype(np.int32)
+        if not arguments.is_symbolic(x.shape[-1]) and x.shape[-1] < 2**31
+        else arguments.index_dtype()
+    )
     coordinates = jnp.indices([size for size, _ in view], dtype, sparse=True)
-    positions = sum((i * stride for i, (_, stride) in zip(coordinates, view, strict=True)), jnp.asarray(offset, dtype))
+    positions = sum(
+        (i * stride for i, (_, stride) in zip(coordinates, view, strict=True)),
+        jnp.asarray(offset, dtype),
+    )
     return arguments.with_rank(positions, len(x.shape))
 
 
@@ -122,7 +157,9 @@ def _strided_batching_rule(operands: Any, axes: Any, *, view: View, **params: An
     return strided_p(*aligned, view=view, **params), place
 
 
-def _strided_transpose_rule(cotangent: jax.Array, x: Any, *, view: View, offset: int, implementation: Any) -> Any:
+def _strided_transpose_rule(
+    cotangent: jax.Array, x: Any, *, view: View, offset: int, implementation: Any
+) -> Any:
     last = cotangent.ndim - 1
     summed = tuple(a for a in sums.broadcast_axes(x.aval.shape, cotangent.shape) if a != last)
     layout = {"axis": last, "size": x.aval.shape[-1], "summed": summed, "is_sorted": False}
@@ -145,7 +182,9 @@ def _transpose_signature(x: Aval, *, order: tuple[int, ...]) -> Signature:
     strides = _dense_strides(x.shape)
     rank = _axes_after_merging([(x.shape[a], strides[a]) for a in order])
     moved = [a for place, a in enumerate(order) if a != place]
-    return Signature(tuple(x.shape[a] for a in order), x.dtype, x.weak_type, whole_axes=[moved], kernel_rank=rank)
+    return Signature(
+        tuple(x.shape[a] for a in order), x.dtype, x.weak_type, whole_axes=[moved], kernel_rank=rank
+    )
 
 
 def _transpose_cuda(signature: Signature, x: jax.Array, *, order: tuple[int, ...]) -> jax.Array:
@@ -155,12 +194,18 @@ def _transpose_cuda(signature: Signature, x: jax.Array, *, order: tuple[int, ...
     return custom_call("transpose_v1", signature, x, sources=sources)
 
 
-def _transpose_batching_rule(operands: Any, axes: Any, *, order: tuple[int, ...], **params: Any) -> Any:
+def _transpose_batching_rule(
+    operands: Any, axes: Any, *, order: tuple[int, ...], **params: Any
+) -> Any:
     (place,) = axes
-    return transpose_p(*operands, order=(place, *(shift_axis(a, place) for a in order)), **params), 0
+    return transpose_p(
+        *operands, order=(place, *(shift_axis(a, place) for a in order)), **params
+    ), 0
 
 
-def _transpose_transpose_rule(cotangent: jax.Array, _: Any, *, order: tuple[int, ...], **params: Any) -> Any:
+def _transpose_transpose_rule(
+    cotangent: jax.Array, _: Any, *, order: tuple[int, ...], **params: Any
+) -> Any:
     return [transpose_p(cotangent, order=tuple(map(order.index, range(len(order)))), **params)]
 
 

@@ -17,7 +17,7 @@ def truth_mask(dtype: np.dtype) -> np.ndarray:
 
 
 def testable(x: jax.Array) -> jax.Array:
-    """`x` as it is, unless it is of a dtype without a zero, where no mask can say that all is true."""
+    """`x`, or all true if its dtype has no zero: no mask could say that."""
     return x if np.zeros((), x.dtype) == 0 else lax.full_like(x, True, bool)
 
 

@@ -7,6 +7,7 @@
 namespace gpuops {
 
 // A strided copy of items too short to be read as rows. `items` and `offset` are in bytes.
-cudaError_t copy_boxes(const Array& x, const Layout<1>& items, int64_t item_bytes, int64_t offset, const Array& out, cudaStream_t stream);
+cudaError_t copy_boxes(const Array& x, const Layout<1>& items, int64_t item_bytes, int64_t offset,
+                       const Array& out, cudaStream_t stream);
 
 }  // namespace gpuops

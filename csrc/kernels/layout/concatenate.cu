@@ -25,11 +25,13 @@ struct Concatenation {
 
 // kAlignment divides the width of every part.
 template <class Offset, int kCapacity, int kUnroll, int kAlignment>
-__global__ void __launch_bounds__(kBlockThreads) join(Concatenation<Offset, kCapacity> job) {
+__global__ void __launch_bounds__(kBlockThreads, kUnroll > 1 ? 4 : 8)
+    join(Concatenation<Offset, kCapacity> job) {
   const Offset first = FlatTiling<1>::item<Offset>(blockIdx.x, threadIdx.x, 0) * kVectorBytes;
   if (first >= job.step_bytes) return;
   const auto place = job.row_bytes.divide(first);
-  uint32_t part = partition_point(job.count - 1, [&](uint32_t i) { return job.starts[i + 1] <= place.remainder; });
+  uint32_t part = partition_point(job.count - 1,
+                                  [&](uint32_t i) { return job.starts[i + 1] <= place.remainder; });
   Offset row = place.quotient, column = place.remainder - job.starts[part];
 
   Pack<kVectorBytes> vectors[kUnroll]{};
@@ -57,7 +59,9 @@ __global__ void __launch_bounds__(kBlockThreads) join(Concatenation<Offset, kCap
       const Source<Offset> source(job.parts[part], job.rows * width());
       Window<kVectorBytes> windows[kUnroll];
 #pragma unroll
-      for (int i = 0; i < kUnroll; ++i) windows[i] = source.template fetch<kVectorBytes>(offset(i) - begin, begin, exists(i) ? end : 0);
+      for (int i = 0; i < kUnroll; ++i)
+        windows[i] =
+            source.template fetch<kVectorBytes>(offset(i) - begin, begin, exists(i) ? end : 0);
 #pragma unroll
       for (int i = 0; i < kUnroll; ++i) vectors[i].blend(windows[i].aligned(), begin, kVectorBytes);
       advance(end - begin);
@@ -72,10 +76,16 @@ __global__ void __launch_bounds__(kBlockThreads) join(Concatenation<Offset, kCap
 }
 
 template <class Offset, int kCapacity, int kUnroll>
-cudaError_t run(std::span<const Array> parts, int64_t rows, int64_t step_rows, const Array& out, cudaStream_t stream) {
+cudaError_t run(std::span<const Array> parts, int64_t rows, int64_t step_rows, const Array& out,
+                cudaStream_t stream) {
   const int64_t row_bytes = out.bytes() / rows;
-  Concatenation<Offset, kCapacity> job{out.data, Offset(out.bytes()), Offset(rows), Offset(step_rows * row_bytes), Offset(step_rows),
-                                       Divisor<Offset>(row_bytes), uint32_t(parts.size())};
+  Concatenation<Offset, kCapacity> job{out.data,
+                                       Offset(out.bytes()),
+                                       Offset(rows),
+                                       Offset(step_rows * row_bytes),
+                                       Offset(step_rows),
+                                       Divisor<Offset>(row_bytes),
+                                       uint32_t(parts.size())};
   int64_t widths = 0;
   for (size_t i = 0; i < parts.size(); ++i) {
     job.parts[i] = parts[i].data;
@@ -84,24 +94,28 @@ cudaError_t run(std::span<const Array> parts, int64_t rows, int64_t step_rows, c
   }
   const Grid grid{FlatTiling<1>::blocks(ceil_div<int64_t>(job.step_bytes, kVectorBytes))};
   const int alignment = alignment_of(widths);
-  if (alignment == kVectorBytes) return launch(join<Offset, kCapacity, kUnroll, kVectorBytes>, grid, stream, job);
+  if (alignment == kVectorBytes)
+    return launch(join<Offset, kCapacity, kUnroll, kVectorBytes>, grid, stream, job);
   if (alignment >= 4) return launch(join<Offset, kCapacity, kUnroll, 4>, grid, stream, job);
   return launch(join<Offset, kCapacity, kUnroll, 1>, grid, stream, job);
 }
 
 }  // namespace
 
-cudaError_t concatenate(std::span<const Array> parts, int axis, const Array& out, cudaStream_t stream) {
+cudaError_t concatenate(std::span<const Array> parts, int axis, const Array& out,
+                        cudaStream_t stream) {
   const int64_t rows = out.shape.leading(axis + 1).count(), row_bytes = out.bytes() / rows;
   // After this many rows, the output's alignment repeats.
   const int64_t period = kVectorBytes / alignment_of(row_bytes);
-  const bool has_many_rows = rows >= 4 * kManyRowsUnroll * period && out.bytes() >= (1 << 20) && !tune("C1", 0);
-  const int64_t step_rows = has_many_rows ? round_up(ceil_div(rows, kManyRowsUnroll), period) : rows;
+  const bool has_many_rows = rows >= 4 * kManyRowsUnroll * period && out.bytes() >= (1 << 20);
+  const int64_t step_rows =
+      has_many_rows ? round_up(ceil_div(rows, kManyRowsUnroll), period) : rows;
   return dispatch_offset({out.bytes() + out.bytes() / 4}, [&]<class Offset>() {
     return dispatch_bool(parts.size() <= kFewParts, [&]<bool kAreFew>() {
       constexpr int kCapacity = kAreFew ? kFewParts : kMaxConcatenated;
-      return has_many_rows ? run<Offset, kCapacity, kManyRowsUnroll>(parts, rows, step_rows, out, stream)
-                           : run<Offset, kCapacity, 1>(parts, rows, step_rows, out, stream);
+      return has_many_rows
+                 ? run<Offset, kCapacity, kManyRowsUnroll>(parts, rows, step_rows, out, stream)
+                 : run<Offset, kCapacity, 1>(parts, rows, step_rows, out, stream);
     });
   });
 }

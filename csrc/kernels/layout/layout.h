@@ -7,11 +7,13 @@
 namespace gpuops {
 
 // Element i of `out` is x[offset + view(i)], which the caller has checked to lie inside `x`.
-cudaError_t strided_copy(const Array& x, const Layout<1>& view, int64_t offset, const Array& out, cudaStream_t stream);
+cudaError_t strided_copy(const Array& x, const Layout<1>& view, int64_t offset, const Array& out,
+                         cudaStream_t stream);
 
 inline constexpr int kMaxConcatenated = 1024;
 
 // The parts are shaped like `out` but for `axis`, on which none is empty.
-cudaError_t concatenate(std::span<const Array> parts, int axis, const Array& out, cudaStream_t stream);
+cudaError_t concatenate(std::span<const Array> parts, int axis, const Array& out,
+                        cudaStream_t stream);
 
 }  // namespace gpuops

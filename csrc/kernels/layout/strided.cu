@@ -24,7 +24,8 @@ struct StridedRows {
 
 }  // namespace
 
-cudaError_t strided_copy(const Array& x, const Layout<1>& view, int64_t offset, const Array& out, cudaStream_t stream) {
+cudaError_t strided_copy(const Array& x, const Layout<1>& view, int64_t offset, const Array& out,
+                         cudaStream_t stream) {
   if (!view.fits()) return cudaErrorNotSupported;
   const int64_t width = x.dtype.bytes, start = offset * width;
   const bool has_rows = view[0].strides[0] == 1;
@@ -35,9 +36,10 @@ cudaError_t strided_copy(const Array& x, const Layout<1>& view, int64_t offset, 
     rows.add({view[axis].size, {view[axis].strides[0] * width}});
     alignments |= view[axis].strides[0] * width;
   }
-  // A 16-byte element would be one more axis of a box, for which the highest rank has no room.
-  const bool fits_box = rows.rank() + (row_bytes > kVectorBytes / 2) <= kMaxRank;
-  if (row_bytes < kMinRowBytes && rows.rank() > 0 && fits_box) return copy_boxes(x, rows, row_bytes, start, out, stream);
+  // An item of several units is one more axis of a box, for which the highest rank has no room.
+  const bool fits_box = rows.rank() + (has_rows || width == kVectorBytes) <= kMaxRank;
+  if (row_bytes < kMinRowBytes && rows.rank() > 0 && fits_box)
+    return copy_boxes(x, rows, row_bytes, start, out, stream);
   return dispatch_offset({x.bytes(), out.bytes()}, [&]<class Offset>() {
     const StridedRows<Offset> strided{Offset(start), Offset(row_bytes), Indexer<Offset, 1>(rows)};
     return dispatch_bool(alignment_of(alignments) == kVectorBytes, [&]<bool kAligned>() {

@@ -20,7 +20,9 @@ struct IsFar {
   R relative, absolute;
   bool equal_nan;
 
-  __device__ bool is_within(R distance, R size) const { return distance <= absolute + relative * size && size < R(INFINITY); }
+  __device__ bool is_within(R distance, R size) const {
+    return distance <= absolute + relative * size && size < R(INFINITY);
+  }
 
   template <class T>
   __device__ bool operator()(T a, T b) const {
@@ -32,7 +34,8 @@ struct IsFar {
       return a != b && !is_within(U(U(greater(a, b)) - U(lesser(a, b))), std::fabs(R(b)));
     } else {
       const R x = a, y = b;
-      return !(x == y || is_within(std::fabs(x - y), std::fabs(y)) || (equal_nan && x != x && y != y));
+      return !(x == y || is_within(std::fabs(x - y), std::fabs(y)) ||
+               (equal_nan && x != x && y != y));
     }
   }
 
@@ -40,7 +43,8 @@ struct IsFar {
     if (a.real == b.real && a.imaginary == b.imaginary) return false;
     const auto is_nan = [](Complex<R> z) { return z.real != z.real || z.imaginary != z.imaginary; };
     if (is_nan(a) || is_nan(b)) return !(equal_nan && is_nan(a) && is_nan(b));
-    return !is_within(std::hypot(a.real - b.real, a.imaginary - b.imaginary), std::hypot(b.real, b.imaginary));
+    return !is_within(std::hypot(a.real - b.real, a.imaginary - b.imaginary),
+                      std::hypot(b.real, b.imaginary));
   }
 };
 
@@ -54,12 +58,15 @@ struct FarPairs {
 
   __host__ __device__ Offset count() const { return reader.count(); }
   __device__ auto start(Offset at) const { return reader.start(at); }
-  __device__ uint32_t finish(Offset at, const typename Reader::Packs& packs) const { return to_bits(reader.finish(at, packs, op)); }
+  __device__ uint32_t finish(Offset at, const typename Reader::Packs& packs) const {
+    return to_bits(reader.finish(at, packs, op));
+  }
 };
 
 }  // namespace
 
-cudaError_t all_close(const Array& a, const Array& b, Shape shape, int axes, Tolerance tolerance, const Array& out, cudaStream_t stream) {
+cudaError_t all_close(const Array& a, const Array& b, Shape shape, int axes, Tolerance tolerance,
+                      const Array& out, cudaStream_t stream) {
   if (shape.count() == 0) return cudaMemsetAsync(out.data, true, out.bytes(), stream);
   ReducedAxis axis{out.shape.count(), shape.stride(axes), 1, {}};
   axis.results.add({axis.outer, {1}});
@@ -68,13 +75,16 @@ cudaError_t all_close(const Array& a, const Array& b, Shape shape, int axes, Tol
     const Op op{{R(tolerance.relative), R(tolerance.absolute), tolerance.equal_nan}};
     const auto count = [&]<class Reader>(const Reader& reader) {
       using Hits = FarPairs<Op, Reader>;
-      return count_hits(Hits{op, reader}, axis, Tally<typename Hits::Offset>(out, /*says_none=*/true, axis), stream);
+      return count_hits(Hits{op, reader}, axis,
+                        Tally<typename Hits::Offset>(out, /*says_none=*/true, axis), stream);
     };
     return dispatch_reader<typename Op::Signature>(shape, count, a, b);
   };
   if (a.dtype == kBool) return run(RawBool{}, double{});
-  if (a.dtype.is_integer()) return dispatch_integer(a.dtype, [&](auto type) { return run(type, double{}); });
-  if (a.dtype.is_float()) return dispatch_float(a.dtype, [&]<class T>(T type) { return run(type, Widened<T>{}); });
+  if (a.dtype.is_integer())
+    return dispatch_integer(a.dtype, [&](auto type) { return run(type, double{}); });
+  if (a.dtype.is_float())
+    return dispatch_float(a.dtype, [&]<class T>(T type) { return run(type, Widened<T>{}); });
   return a.dtype.bytes == 8 ? run(Complex<float>{}, float{}) : run(Complex<double>{}, double{});
 }
 

@@ -19,8 +19,12 @@ class Tally {
  public:
   // `says_none` makes a bool output true where there is no hit.
   Tally(const Array& out, bool says_none, const ReducedAxis& axis)
-      : out_(out.data), width_(out.dtype.bytes), says_none_(says_none), is_shared_(axis.results.count() != out.shape.count()),
-        out_bytes_(out.bytes()), results_(axis.results) {}
+      : out_(out.data),
+        width_(out.dtype.bytes),
+        says_none_(says_none),
+        is_shared_(axis.results.count() != out.shape.count()),
+        out_bytes_(out.bytes()),
+        results_(axis.results) {}
 
   // Call before the kernel. `is_split` says that several blocks report on one result.
   cudaError_t prepare(bool is_split, cudaStream_t stream) {
@@ -64,7 +68,8 @@ using TileBits = HitBits<4 * kBlockThreads * kVectorBytes>;
 // A block turns many small (size, inner) slabs into bits, and a thread counts each result's.
 template <class Hits, class Offset>
 __global__ void __launch_bounds__(kBlockThreads)
-    count_in_tiles(Hits hits, Tally<Offset> tally, Offset slabs, uint32_t slabs_per_block, uint32_t size, Divisor<uint32_t> inner) {
+    count_in_tiles(Hits hits, Tally<Offset> tally, Offset slabs, uint32_t slabs_per_block,
+                   uint32_t size, Divisor<uint32_t> inner) {
   __shared__ TileBits bits;
   const Offset first = Offset{blockIdx.x} * slabs_per_block;
   const uint32_t step = inner.value(), slab_size = size * step;
@@ -92,13 +97,17 @@ __global__ void __launch_bounds__(kBlockThreads)
 // A warp counts a piece of a row.
 template <class Hits, class Offset>
 __global__ void __launch_bounds__(kBlockThreads)
-    count_in_rows(Hits hits, Tally<Offset> tally, Offset rows, Offset size, Divisor<Offset> pieces, uint32_t piece_size) {
+    count_in_rows(Hits hits, Tally<Offset> tally, Offset rows, Offset size, Divisor<Offset> pieces,
+                  uint32_t piece_size) {
   const LaneGroups warps(lane_bits_for(kWarpSize, kWarpSize));
   const auto [row, piece] = pieces.divide(Offset{blockIdx.x} * warps.groups + warps.group);
   if (row >= rows) return;
   const Offset begin = piece * piece_size, end = lesser<Offset>(begin + piece_size, size);
   uint32_t sum = 0;
-  for_each_vector(hits, row * size + begin, row * size + end, warps.lane, kWarpSize, [&](uint32_t, uint32_t bits) { sum += __popc(bits); });
+  constexpr int kBytesInFlight = 128;
+  for_each_vector<kBytesInFlight / sizeof(hits.start(0))>(
+      hits, row * size + begin, row * size + end, warps.lane, kWarpSize,
+      [&](uint32_t, uint32_t bits) { sum += __popc(bits); });
   sum = __reduce_add_sync(kFullWarp, sum);
   if (warps.lane == 0) tally.report(row, sum);
 }
@@ -110,23 +119,30 @@ inline constexpr int kMaxTiledSlab = 1024;
 
 // For an axis that is innermost, or whose slabs are at most kMaxTiledSlab.
 template <class Hits, class Offset>
-cudaError_t count_hits(const Hits& hits, const ReducedAxis& axis, Tally<Offset> tally, cudaStream_t stream) {
+cudaError_t count_hits(const Hits& hits, const ReducedAxis& axis, Tally<Offset> tally,
+                       cudaStream_t stream) {
   using namespace tally_detail;
   const int64_t slab_size = axis.size * axis.inner;
   if (slab_size <= kMaxTiledSlab) {
     const int64_t per_block = (TileBits::kMostPositions / kVectorBytes * Hits::kLanes) / slab_size;
     GPUOPS_TRY(tally.prepare(false, stream));
-    return launch(count_in_tiles<Hits, Offset>, {ceil_div(axis.outer, greater<int64_t>(per_block, 1))}, stream, hits, tally, axis.outer,
-                  greater<int64_t>(per_block, 1), axis.size, Divisor<uint32_t>(axis.inner));
+    return launch(count_in_tiles<Hits, Offset>,
+                  {ceil_div(axis.outer, greater<int64_t>(per_block, 1))}, stream, hits, tally,
+                  axis.outer, greater<int64_t>(per_block, 1), axis.size,
+                  Divisor<uint32_t>(axis.inner));
   }
-  // Long enough that a small array is one piece and needs no atomics, and short enough to fill a GPU.
-  constexpr int64_t kMinPieceVectors = 512, kMaxPieceVectors = 2048, kWarpsWanted = 16384;
-  const int64_t most = Hits::kLanes * clamp<int64_t>(hits.count() / Hits::kLanes / tune("WW", kWarpsWanted), kMinPieceVectors, kMaxPieceVectors);
-  const int64_t piece_size = round_up(ceil_div(axis.size, ceil_div(axis.size, most)), kWarpSize * Hits::kLanes);
+  // Long enough that a small array is one piece and needs no atomics, and short enough to fill a
+  // GPU.
+  constexpr int64_t kMinPieceVectors = 512, kMaxPieceVectors = 2048, kWarpsWanted = 32768;
+  const int64_t most = Hits::kLanes * clamp<int64_t>(hits.count() / Hits::kLanes / kWarpsWanted,
+                                                     kMinPieceVectors, kMaxPieceVectors);
+  const int64_t piece_size =
+      round_up(ceil_div(axis.size, ceil_div(axis.size, most)), kWarpSize * Hits::kLanes);
   const int64_t pieces = ceil_div(axis.size, piece_size);
   GPUOPS_TRY(tally.prepare(pieces > 1, stream));
-  return launch(count_in_rows<Hits, Offset>, {ceil_div(axis.outer * pieces, kBlockThreads / kWarpSize)}, stream, hits, tally, axis.outer,
-                axis.size, Divisor<Offset>(pieces), piece_size);
+  return launch(count_in_rows<Hits, Offset>,
+                {ceil_div(axis.outer * pieces, kBlockThreads / kWarpSize)}, stream, hits, tally,
+                axis.outer, axis.size, Divisor<Offset>(pieces), piece_size);
 }
 
 }  // namespace gpuops

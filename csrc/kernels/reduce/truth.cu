@@ -27,8 +27,10 @@ __global__ void __launch_bounds__(kBlockThreads) count_in_columns(ColumnCount<Of
   const auto [slab_piece, strip] = job.strips.divide(blockIdx.x);
   const auto [slab, piece] = job.pieces.divide(slab_piece);
   const Offset row_size = job.inner * job.fold, first_column = Offset{strip} * job.strip_width;
-  const uint32_t width = lesser<Offset>(row_size - first_column, job.strip_width), column = threadIdx.x * kLanes;
-  const Offset origin = slab * job.slab_size, end = origin + lesser<Offset>((piece + 1) * job.piece_size, job.slab_size);
+  const uint32_t width = lesser<Offset>(row_size - first_column, job.strip_width),
+                 column = threadIdx.x * kLanes;
+  const Offset origin = slab * job.slab_size,
+               end = origin + lesser<Offset>((piece + 1) * job.piece_size, job.slab_size);
 
   uint32_t* const counts = reinterpret_cast<uint32_t*>(dynamic_shared_memory());
   // One spare word for each lane's worth keeps neighbouring threads in different banks.
@@ -37,11 +39,16 @@ __global__ void __launch_bounds__(kBlockThreads) count_in_columns(ColumnCount<Of
     for (int i = 0; i < kLanes; ++i) count_of(column + i) = 0;
     for (Offset at = origin + piece * job.piece_size + first_column + column; at < end;) {
       Pack<kLanes> sums{};
-      for (int step = 0; step < kMaxByteSteps && at < end; step += kUnroll, at += kUnroll * row_size) {
+      for (int step = 0; step < kMaxByteSteps && at < end;
+           step += kUnroll, at += kUnroll * row_size) {
         Window<kVectorBytes> windows[kUnroll];
-        const auto lanes = [&](int u) { return at + u * row_size < end ? int(lesser<Offset>(end - at - u * row_size, kLanes)) : 0; };
+        const auto lanes = [&](int u) {
+          return at + u * row_size < end ? int(lesser<Offset>(end - at - u * row_size, kLanes)) : 0;
+        };
 #pragma unroll
-        for (int u = 0; u < kUnroll; ++u) windows[u] = job.source.template fetch<kVectorBytes>((at + u * row_size) * kBytes, 0, lanes(u) * kBytes);
+        for (int u = 0; u < kUnroll; ++u)
+          windows[u] = job.source.template fetch<kVectorBytes>((at + u * row_size) * kBytes, 0,
+                                                               lanes(u) * kBytes);
 #pragma unroll
         for (int u = 0; u < kUnroll; ++u) {
           Pack<kLanes> bools = job.truth.template of<kBytes>(windows[u].template aligned<kBytes>());
@@ -56,23 +63,31 @@ __global__ void __launch_bounds__(kBlockThreads) count_in_columns(ColumnCount<Of
   __syncthreads();
   const uint32_t results = width / job.fold;
   for (uint32_t rows = job.fold; rows > 1; rows = ceil_div(rows, 2)) {
-    for (uint32_t i = threadIdx.x; i < rows / 2 * results; i += blockDim.x) count_of(i) += count_of(i + ceil_div(rows, 2) * results);
+    for (uint32_t i = threadIdx.x; i < rows / 2 * results; i += blockDim.x)
+      count_of(i) += count_of(i + ceil_div(rows, 2) * results);
     __syncthreads();
   }
-  for (uint32_t i = threadIdx.x; i < results; i += blockDim.x) job.tally.report(slab * job.inner + first_column + i, count_of(i));
+  for (uint32_t i = threadIdx.x; i < results; i += blockDim.x)
+    job.tally.report(slab * job.inner + first_column + i, count_of(i));
 }
 
 template <int kBytes, class Offset>
-cudaError_t count_columns(const Array& x, Truth truth, const ReducedAxis& axis, Tally<Offset> tally, cudaStream_t stream) {
+cudaError_t count_columns(const Array& x, Truth truth, const ReducedAxis& axis, Tally<Offset> tally,
+                          cudaStream_t stream) {
   constexpr int64_t kLanes = kVectorBytes / kBytes, kBlockWidth = kBlockThreads * kLanes;
   // Each thread should take several steps, to repay the sums at the end.
   constexpr int64_t kMinSteps = 4 * kUnroll;
-  const int64_t fold = clamp<int64_t>(lesser(kBlockWidth / axis.inner, axis.size / kUnroll), 1, kBlockWidth);
-  const int64_t row_size = axis.inner * fold, rows = ceil_div(axis.size, fold), strips = ceil_div(row_size, kBlockWidth);
+  const int64_t fold =
+      clamp<int64_t>(lesser(kBlockWidth / axis.inner, axis.size / kUnroll), 1, kBlockWidth);
+  const int64_t row_size = axis.inner * fold, rows = ceil_div(axis.size, fold),
+                strips = ceil_div(row_size, kBlockWidth);
   const int64_t strip_width = round_up(ceil_div(row_size, strips), kLanes);
   const int threads = round_up<int>(strip_width / kLanes, kWarpSize);
-  const int64_t wanted = clamp<int64_t>(kBlocksPerMultiprocessor * multiprocessor_count() / (axis.outer * strips), 1, ceil_div(rows, kMinSteps));
-  const int64_t rows_per_piece = lesser<int64_t>(round_up(ceil_div(rows, wanted), kUnroll), (int64_t{1} << 31) / fold);
+  const int64_t wanted =
+      clamp<int64_t>(kBlocksPerMultiprocessor * multiprocessor_count() / (axis.outer * strips), 1,
+                     ceil_div(rows, kMinSteps));
+  const int64_t rows_per_piece =
+      lesser<int64_t>(round_up(ceil_div(rows, wanted), kUnroll), (int64_t{1} << 31) / fold);
   const int64_t pieces = ceil_div(rows, rows_per_piece);
   GPUOPS_TRY(tally.prepare(pieces > 1, stream));
   const ColumnCount<Offset> job{.source = Source<Offset>(x),
@@ -86,19 +101,22 @@ cudaError_t count_columns(const Array& x, Truth truth, const ReducedAxis& axis, 
                                 .strips = Divisor<uint32_t>(ceil_div(row_size, strip_width)),
                                 .pieces = Divisor<uint32_t>(pieces)};
   const int64_t shared_bytes = (strip_width + strip_width / kWarpSize + 1) * sizeof(uint32_t);
-  return launch(count_in_columns<kBytes, Offset>, {axis.outer * pieces * job.strips.value(), threads, shared_bytes}, stream, job);
+  return launch(count_in_columns<kBytes, Offset>,
+                {axis.outer * pieces * job.strips.value(), threads, shared_bytes}, stream, job);
 }
 
 }  // namespace
 
 cudaError_t reduce_truth(const Array& x, Truth truth, const Array& out, cudaStream_t stream) {
   if (x.bytes() == 0) return cudaMemsetAsync(out.data, truth.negate, out.bytes(), stream);
-  const auto layout = Layout<1>::of(x.shape, [&](int axis) { return std::array{out.shape.broadcast_stride(axis)}; });
+  const auto layout = Layout<1>::of(
+      x.shape, [&](int axis) { return std::array{out.shape.broadcast_stride(axis)}; });
   if (!layout.fits()) return cudaErrorNotSupported;
   // Counting along the longest reduced axis leaves the fewest counts to meet in the output.
   int longest = -1;
   for (int i = 0; i < layout.rank(); ++i) {
-    if (layout[i].strides[0] == 0 && (longest < 0 || layout[i].size > layout[longest].size)) longest = i;
+    if (layout[i].strides[0] == 0 && (longest < 0 || layout[i].size > layout[longest].size))
+      longest = i;
   }
   ReducedAxis axis{1, longest < 0 ? 1 : layout[longest].size, 1, {}};
   for (int i = 0; i < layout.rank(); ++i) {
@@ -111,8 +129,10 @@ cudaError_t reduce_truth(const Array& x, Truth truth, const Array& out, cudaStre
   return dispatch_offset({reach, out.bytes()}, [&]<class Offset>() {
     const Tally<Offset> tally(out, truth.negate, axis);
     return dispatch_width(x.dtype.bytes, [&]<int kBytes>() {
-      if (axis.inner > 1 && axis.size * axis.inner > kMaxTiledSlab) return count_columns<kBytes>(x, truth, axis, tally, stream);
-      return count_hits(TrueElements<kBytes, Offset>{Source<Offset>(x), truth}, axis, tally, stream);
+      if (axis.inner > 1 && axis.size * axis.inner > kMaxTiledSlab)
+        return count_columns<kBytes>(x, truth, axis, tally, stream);
+      return count_hits(TrueElements<kBytes, Offset>{Source<Offset>(x), truth}, axis, tally,
+                        stream);
     });
   });
 }

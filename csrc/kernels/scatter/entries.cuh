@@ -119,7 +119,8 @@ struct Entries {
 #pragma unroll
       for (int i = 0; i < N; ++i) {
         rows[i] += Offset(found[i]) * rows_per_source;
-        if (uint64_t(found[i]) >= uint64_t(source_count)) rows[i] = found[i] < 0 ? kSkipped : kFilled;
+        if (uint64_t(found[i]) >= uint64_t(source_count))
+          rows[i] = found[i] < 0 ? kSkipped : kFilled;
       }
     }
     use(rows, scales);

@@ -35,7 +35,8 @@ __global__ void __launch_bounds__(kBlockThreads)
 template <class Offset>
 __global__ void __launch_bounds__(kBlockThreads)
     zero_unnamed_rows(const Offset* keys, Offset count, std::byte* out, uint64_t out_bytes,
-                      Divisor<uint64_t> row_bytes, Divisor<uint32_t> short_row_bytes, uint32_t block_bytes) {
+                      Divisor<uint64_t> row_bytes, Divisor<uint32_t> short_row_bytes,
+                      uint32_t block_bytes) {
   const uint64_t begin = uint64_t{blockIdx.x} * block_bytes,
                  end = lesser(begin + block_bytes, out_bytes);
   const uint64_t first_row = row_bytes.divide(begin).quotient, row = first_row + threadIdx.x;
@@ -50,7 +51,8 @@ __global__ void __launch_bounds__(kBlockThreads)
   const uint32_t skew = size - lesser<uint64_t>((first_row + 1) * row_bytes.value() - begin, size);
   for (uint32_t at = threadIdx.x * kVectorBytes; at < bytes; at += kBlockThreads * kVectorBytes) {
     const uint32_t last = lesser<uint32_t>(at + kVectorBytes, bytes) - 1;
-    if (is_unnamed[short_row_bytes.divide(skew + at).quotient] || is_unnamed[short_row_bytes.divide(skew + last).quotient]) {
+    if (is_unnamed[short_row_bytes.divide(skew + at).quotient] ||
+        is_unnamed[short_row_bytes.divide(skew + last).quotient]) {
       Pack<kVectorBytes>{}.store_up_to(out + begin + at, bytes - at);
     }
   }
@@ -89,8 +91,8 @@ cudaError_t put_in_order(const ScatterJob& job, const RowLayout& layout, Entries
   const int64_t block_bytes = lesser<int64_t>(
       (kBlockThreads - 2) * row_bytes / kVectorBytes * kVectorBytes, kMaxZeroedBytesPerBlock);
   return launch(zero_unnamed_rows<Offset>, {ceil_div(job.out.bytes(), block_bytes)}, job.stream,
-                pairs.keys, count, job.out.data, job.out.bytes(), Divisor<uint64_t>(row_bytes), Divisor<uint32_t>(lesser(row_bytes, block_bytes)),
-                block_bytes);
+                pairs.keys, count, job.out.data, job.out.bytes(), Divisor<uint64_t>(row_bytes),
+                Divisor<uint32_t>(lesser(row_bytes, block_bytes)), block_bytes);
 }
 
 template cudaError_t put_in_order(const ScatterJob&, const RowLayout&, Entries<uint32_t>&,

@@ -70,7 +70,8 @@ cudaError_t scatter_rows_of(const ScatterJob& job, Scratch scratch) {
   const int64_t most_rows =
       std::max({layout.entries.count(), job.out_elements() / layout.width, update_rows});
   // Billions of rows are rare enough for the most general variant.
-  if (!fits_32_bits(most_rows)) return sum_rows<T, uint64_t, Columns::kStrided>(job, layout, scratch);
+  if (!fits_32_bits(most_rows))
+    return sum_rows<T, uint64_t, Columns::kStrided>(job, layout, scratch);
   const auto is_aligned = [](int64_t elements) { return elements * sizeof(T) % kVectorBytes == 0; };
   if (layout.column_stride == 1 && is_aligned(layout.width))
     return sum_rows<T, uint32_t, Columns::kVector>(job, layout, scratch);

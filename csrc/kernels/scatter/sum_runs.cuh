@@ -11,14 +11,16 @@ namespace gpuops {
 
 // How a lane holds its part of a row.
 enum class Columns {
-  kSingle,  // The row is one element, which is read along with its key.
+  kSingle,   // The row is one element, which is read along with its key.
   kVector,   // Consecutive, for aligned rows.
   kStrided,  // A group's width apart, so that scalar accesses coalesce at any alignment.
 };
 
 template <class T>
 constexpr int columns_per_lane(Columns columns) {
-  return columns == Columns::kSingle ? 1 : columns == Columns::kVector ? kVectorBytes / sizeof(T) : 4;
+  return columns == Columns::kSingle   ? 1
+         : columns == Columns::kVector ? kVectorBytes / sizeof(T)
+                                       : 4;
 }
 
 // This leaves a thread 64 registers.
@@ -167,32 +169,41 @@ struct Tile {
     alignas(kVectorBytes) Offset rows[kIsSingle ? 1 : kBatch];
   } batches[kBlockThreads];
 
-  __device__ void read(const RunSum<T, Offset>& job, const T* updates, Offset first, uint32_t count) {
-    const auto batch = [&](int i) -> Batch& { return batches[(threadIdx.x + i * kBlockThreads) / kBatch]; };
+  __device__ void read(const RunSum<T, Offset>& job, const T* updates, Offset first,
+                       uint32_t count) {
+    const auto batch = [&](int i) -> Batch& {
+      return batches[(threadIdx.x + i * kBlockThreads) / kBatch];
+    };
     const uint32_t slot = threadIdx.x % kBatch;
     Offset places[kBatch], keys[kBatch];
     T values[kBatch];
     bool is_skipped[kBatch];
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) places[i] = first + lesser(threadIdx.x + i * kBlockThreads, count - 1);
-    job.entries.template read<kWeighted, S>(places, keys, [&](const auto& rows, const auto& scales) {
+    for (int i = 0; i < kBatch; ++i)
+      places[i] = first + lesser(threadIdx.x + i * kBlockThreads, count - 1);
+    job.entries.template read<kWeighted, S>(
+        places, keys, [&](const auto& rows, const auto& scales) {
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        if constexpr (kWeighted) batch(i).scales[slot] = scales[i];
-        if constexpr (kIsSingle) {
-          is_skipped[i] = kWeighted && rows[i] == Rows::kSkipped;
-          values[i] = kWeighted && rows[i] >= Rows::kFilled ? job.fill.template get<T>(0) : updates[rows[i]];
-        } else {
-          batch(i).rows[slot] = rows[i];
-        }
-      }
-    });
+          for (int i = 0; i < kBatch; ++i) {
+            if constexpr (kWeighted) batch(i).scales[slot] = scales[i];
+            if constexpr (kIsSingle) {
+              is_skipped[i] = kWeighted && rows[i] == Rows::kSkipped;
+              values[i] = kWeighted && rows[i] >= Rows::kFilled ? job.fill.template get<T>(0)
+                                                                : updates[rows[i]];
+            } else {
+              batch(i).rows[slot] = rows[i];
+            }
+          }
+        });
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       batch(i).keys[slot] = keys[i];
       if constexpr (kIsSingle) {
         S& term = batch(i).scales[slot];
-        term = is_skipped[i] ? empty_sum<S>() : kWeighted ? term * S(values[i]) : S(values[i]);
+        const bool is_padding = threadIdx.x + i * kBlockThreads >= count;
+        term = is_skipped[i] || is_padding ? empty_sum<S>()
+               : kWeighted                 ? term * S(values[i])
+                                           : S(values[i]);
       }
     }
   }
@@ -288,10 +299,9 @@ __global__ void __launch_bounds__(kBlockThreads, kRunBlocksPerMultiprocessor)
           key = keys[u];
           sums.clear();
         }
-        if (place + u >= end) continue;
         if constexpr (kIsSingle) {
           sums.of[0] += scales[u];
-        } else if (!kWeighted || rows[u] != Rows::kSkipped) {
+        } else if (place + u < end && (!kWeighted || rows[u] != Rows::kSkipped)) {
 #pragma unroll
           for (int i = 0; i < Lane::kCount; ++i) {
             const S value = S(values[u].template get<T>(i));

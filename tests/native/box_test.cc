@@ -1,0 +1,45 @@
+#include "core/box.h"
+
+#include <random>
+
+#include "check.h"
+
+using namespace gpuops;
+
+constexpr int64_t kMostUnits = 8192, kMostStagedBytes = 24 * 1024;
+
+void test_transpose_has_long_runs_on_both_sides() {
+  const Box box = plan_box({{4096, 8192, 2}, {4096, 2, 8192}}, 2, kMostUnits, kMostStagedBytes);
+  CHECK(box.units == kMostUnits && box.in_run_bytes >= 128 && box.out_run_bytes >= 128);
+  CHECK(box.axes[0].overlap == 0);
+  CHECK(plan_box({{4097, 8192, 2}, {4096, 2, 8194}}, 2, kMostUnits, kMostStagedBytes)
+            .axes[0]
+            .overlap == 8);
+}
+
+void test_random_plans_keep_their_limits() {
+  std::mt19937_64 random(0);
+  for (int trial = 0; trial < 5000; ++trial) {
+    std::vector<BoxAxis> axes(1 + random() % 5);
+    int64_t out_stride = 1;
+    for (BoxAxis& axis : axes) {
+      axis = {int64_t(2 + random() % (2 << random() % 10)),
+              int64_t(random() % (2 << random() % 14)) - 3, out_stride};
+      out_stride *= axis.size;
+    }
+    const Box box = plan_box(axes, 1, kMostUnits, kMostStagedBytes);
+    CHECK(box.units <= kMostUnits && box.staged_bytes <= kMostStagedBytes);
+    int64_t last_byte = kVectorBytes - 1;
+    for (const BoxAxis& axis : box.axes) {
+      CHECK(axis.step() >= 1 && axis.extent <= axis.size);
+      CHECK((axis.staged_stride - axis.in_stride) % kVectorBytes == 0);
+      last_byte += (axis.extent - 1) * std::abs(axis.staged_stride);
+    }
+    CHECK(last_byte < box.staged_bytes);
+  }
+}
+
+int main() {
+  test_transpose_has_long_runs_on_both_sides();
+  test_random_plans_keep_their_limits();
+}
