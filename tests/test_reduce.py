@@ -124,6 +124,10 @@ def test_allclose_of_special_values(allclose, dtype):
                 assert allclose(a, b, equal_nan=equal_nan) == expected, (a, b)
 
 
+def test_allclose_rounds_a_python_scalar_to_the_dtype(allclose):
+    assert allclose(np.float16(1.3), 1.3, 0, 0)
+
+
 def test_allclose_of_integers_is_exact(allclose):
     assert not allclose(np.int32(2**24 + 1), np.int32(2**24), 0, 0)
     assert not allclose(np.int32(2**31 - 1), np.int32(-(2**31)), 0, 5)

@@ -14,7 +14,7 @@ from jax_gpuops._core.custom_call import custom_call
 from jax_gpuops._core.operation import Implementation
 from jax_gpuops._core.signature import Signature
 from jax_gpuops._ops import elementwise, promotion
-from jax_gpuops._ops.sums import accumulator_dtype, without_float8
+from jax_gpuops._ops.sums import accumulator_dtype, widen, without_float8
 
 
 def mod(
@@ -81,8 +81,7 @@ def _mod_xla(a: jax.Array, b: jax.Array, *, fmod: bool) -> jax.Array:
     if is_integer(dtype):
         is_trivial = (b == 0) | (b == -1) if jnp.issubdtype(dtype, jnp.signedinteger) else b == 0
         b = jnp.where(is_trivial, 1, b)
-    wide = accumulator_dtype(dtype)
-    a, b = jnp.broadcast_arrays(a.astype(wide), b.astype(wide))
+    a, b = jnp.broadcast_arrays(widen(a), widen(b))
     remainder = lax.rem(a, b)
     if not fmod:
         flips = ((remainder < 0) != (b < 0)) & (remainder != 0)
@@ -108,7 +107,7 @@ def _mod_divisor_jvp_rule(
     tangent: jax.Array, result: jax.Array, a: jax.Array, b: jax.Array, **_: Any
 ) -> jax.Array:
     wide = accumulator_dtype(result.dtype)
-    a, b, remainder = (lax.stop_gradient(x).astype(wide) for x in (a, b, result))
+    a, b, remainder = (widen(lax.stop_gradient(x)) for x in (a, b, result))
     # Recovered from the result, since floor(a / b) is off by one where a / b rounds to a whole.
     quotient = jnp.round(a / b - jnp.where(remainder == b, 1, remainder / b))
     return (-quotient * tangent.astype(wide)).astype(result.dtype)

@@ -208,7 +208,7 @@ def _allclose_by_arrays(
 
 def _is_close(a: jax.Array, b: jax.Array, rtol: Any, atol: Any, equal_nan: bool) -> jax.Array:
     if jnp.issubdtype(a.dtype, jnp.inexact):
-        a, b = (x.astype(sums.accumulator_dtype(x.dtype)) for x in (a, b))
+        a, b = sums.widen(a), sums.widen(b)
         is_close = (a == b) | ((abs(a - b) <= atol + rtol * abs(b)) & jnp.isfinite(b))
         return is_close | (jnp.isnan(a) & jnp.isnan(b)) if equal_nan else is_close
     unsigned = np.dtype(f"u{a.dtype.itemsize}")

@@ -16,6 +16,15 @@ def accumulator_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float32) if is_narrow_float else dtype
 
 
+def widen(x: jax.Array) -> jax.Array:
+    """`x` in its accumulator dtype, with exactly the value that it has in its own."""
+    wide = x.astype(accumulator_dtype(x.dtype))
+    if wide.dtype == x.dtype:
+        return x
+    # On a GPU, XLA would drop a cast to x's dtype that this one follows, and the rounding with it.
+    return jax.lax.reduce_precision(wide, jnp.finfo(wide.dtype).nexp, jnp.finfo(x.dtype).nmant)
+
+
 def broadcast_axes(shape: Shape, broadcast: Shape) -> tuple[int, ...]:
     return tuple(a for a, size in enumerate(shape) if size == 1 and broadcast[a] != 1)
 
@@ -40,7 +49,7 @@ def without_float8(
     def widened(dtype: np.dtype) -> np.dtype:
         return accumulator_dtype(dtype) if dtype.itemsize == 1 else dtype
 
-    wide_operands = (x.astype(widened(x.dtype)) for x in operands)
+    wide_operands = (widen(x) if x.dtype.itemsize == 1 else x for x in operands)
     return call(replace(signature, dtype=widened(signature.dtype)), *wide_operands).astype(
         signature.dtype
     )
