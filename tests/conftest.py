@@ -27,7 +27,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a GPU")
-    config.addinivalue_line("markers", "huge: needs a GPU with 24 GiB to spare")
+    config.addinivalue_line("markers", "huge: needs a GPU with room for several arrays of 4 GiB")
     if config.getoption("--require-gpu") and not support.HAS_GPU:
         raise pytest.UsageError(f"--require-gpu: JAX found only {jax.default_backend()} devices")
 
