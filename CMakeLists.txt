@@ -27,17 +27,34 @@ execute_process(
   COMMAND "${Python_EXECUTABLE}" -c "import jaxlib; print(jaxlib.__path__[0], end='')"
   OUTPUT_VARIABLE jaxlib_dir COMMAND_ERROR_IS_FATAL ANY)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS csrc/ffi/*.cc csrc/kernels/*.cc csrc/kernels/*.cu)
-list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
-target_sources(_native PRIVATE ${sources})
-target_include_directories(_native PRIVATE csrc)
-target_include_directories(_native SYSTEM PRIVATE "${jaxlib_dir}/include" ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
-target_compile_definitions(_native PRIVATE GPUOPS_ARCHITECTURES="${architectures}")
-target_compile_options(_native PRIVATE
+add_library(kernel_settings INTERFACE)
+target_include_directories(kernel_settings INTERFACE csrc)
+target_compile_options(kernel_settings INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wno-unknown-pragmas>"
   "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;--compress-mode=size>")
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS csrc/ffi/*.cc csrc/kernels/*.cc csrc/kernels/*.cu)
+set(hopper_source "${PROJECT_SOURCE_DIR}/csrc/kernels/attention/hopper.cu")
+list(REMOVE_ITEM sources "${hopper_source}")
+list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
+target_sources(_native PRIVATE ${sources})
+target_link_libraries(_native PRIVATE kernel_settings)
+target_include_directories(_native SYSTEM PRIVATE "${jaxlib_dir}/include" ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+target_compile_definitions(_native PRIVATE GPUOPS_ARCHITECTURES="${architectures}")
 set_target_properties(_native PROPERTIES
   CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}"
   CUDA_RUNTIME_LIBRARY Static
   CUDA_VISIBILITY_PRESET hidden)
 target_link_directories(_native PRIVATE ${wheel_cuda_libraries})
+
+# wgmma exists on sm_90a alone, so its kernels are built apart, whenever Hopper may be a target.
+if(architectures MATCHES "90|all|native")
+  add_library(hopper OBJECT "${hopper_source}")
+  target_link_libraries(hopper PRIVATE kernel_settings)
+  set_target_properties(hopper PROPERTIES
+    CUDA_ARCHITECTURES 90a-real
+    CUDA_VISIBILITY_PRESET hidden
+    POSITION_INDEPENDENT_CODE ON)
+  target_link_libraries(_native PRIVATE hopper)
+  target_compile_definitions(_native PRIVATE GPUOPS_HAS_HOPPER)
+endif()

@@ -13,7 +13,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.5")
 
 import jax
 
-from benchmarks import small
+from benchmarks import attention, small
 from benchmarks.measure import measure
 from benchmarks.timing import copy_bytes_per_microsecond
 from benchmarks.workload import Workload
@@ -63,27 +63,29 @@ def print_header(columns: list[str]) -> None:
 
 def main() -> None:
     arguments = parse_arguments()
-    workloads = [w for w in WORKLOADS if re.search(arguments.pattern, w.name)]
-    small_calls = [c for c in small.CALLS if re.search(arguments.pattern, c.name)]
-    if not workloads and not small_calls:
+    tables = [
+        (LARGE_COLUMNS, WORKLOADS, lambda w: large_row(w, arguments.peers, bandwidth)),
+        (attention.COLUMNS, attention.WORKLOADS, lambda w: attention.measure(w, arguments.peers)),
+        (SMALL_COLUMNS, small.CALLS, small.measure),
+    ]
+    names = [
+        w.name for _, listed, _ in tables for w in listed if re.search(arguments.pattern, w.name)
+    ]
+    if not names:
         raise SystemExit(f"no workload matches {arguments.pattern!r}; --list prints the names")
     if arguments.list:
-        print(*(w.name for w in workloads), *(c.name for c in small_calls), sep="\n")
+        print(*names, sep="\n")
         return
 
     device, bandwidth = jax.devices()[0].device_kind, copy_bytes_per_microsecond()
     print(f"{device}, jax {jax.__version__}, copy at {bandwidth / 1e6:.2f} TB/s; microseconds")
     rows = []
-    if workloads:
-        print_header(LARGE_COLUMNS)
-    for workload in workloads:
-        rows.append(large_row(workload, arguments.peers, bandwidth))
-        print_row(LARGE_COLUMNS, rows[-1])
-    if small_calls:
-        print_header(SMALL_COLUMNS)
-    for call in small_calls:
-        rows.append(small.measure(call))
-        print_row(SMALL_COLUMNS, rows[-1])
+    for columns, listed, measure_row in tables:
+        for number, workload in enumerate(w for w in listed if w.name in names):
+            if number == 0:
+                print_header(columns)
+            rows.append(measure_row(workload))
+            print_row(columns, rows[-1])
     if arguments.json:
         run = {"device": device, "jax": jax.__version__, "bytes per microsecond": bandwidth}
         arguments.json.write_text(

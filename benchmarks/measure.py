@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.timing import microseconds
-from benchmarks.workload import Workload
+from benchmarks.workload import Input, Workload
 
 # A peer's sums may be far less accurate than ours; this only shows that it does the same job.
 PEER_TOLERANCE_FACTOR = 30
@@ -18,15 +18,15 @@ PEER_TOLERANCE_FACTOR = 30
 MAX_DRAWN_APART = 16
 
 
-def draw_inputs(workload: Workload) -> list[jax.Array]:
+def draw_inputs(inputs: Sequence[Input]) -> list[jax.Array]:
     def draw() -> list[jax.Array]:
-        return [x.draw(jax.random.key(seed, impl="rbg")) for seed, x in enumerate(workload.inputs)]
+        return [x.draw(jax.random.key(seed, impl="rbg")) for seed, x in enumerate(inputs)]
 
-    if len(workload.inputs) <= MAX_DRAWN_APART:
+    if len(inputs) <= MAX_DRAWN_APART:
         return jax.jit(draw)()
-    counts = [math.prod(x.shape) for x in workload.inputs]
+    counts = [math.prod(x.shape) for x in inputs]
     flat = np.random.default_rng(0).standard_normal(sum(counts), np.float32)
-    pieces = zip(np.split(flat, np.cumsum(counts)[:-1]), workload.inputs, strict=True)
+    pieces = zip(np.split(flat, np.cumsum(counts)[:-1]), inputs, strict=True)
     return jax.device_put([piece.astype(x.dtype).reshape(x.shape) for piece, x in pieces])
 
 
@@ -38,11 +38,17 @@ def _agree(actual: jax.Array, expected: jax.Array, tolerance: float) -> jax.Arra
     return error.max() <= tolerance * jnp.abs(expected).max()
 
 
-def check(who: str, workload: Workload, actual: Any, expected: Any) -> None:
-    tolerance = workload.tolerance * (1 if who == "ours" else PEER_TOLERANCE_FACTOR)
+def check(who: str, actual: Any, expected: Any, tolerance: float) -> None:
     for pair in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
         if pair[0].shape != pair[1].shape or not _agree(*pair, tolerance):
-            raise AssertionError(f"{workload.name}: wrong result from {who}")
+            raise AssertionError(f"{who}: wrong result")
+
+
+def wait_for_torch(result: Any) -> Any:
+    import torch
+
+    torch.accelerator.synchronize()
+    return result
 
 
 def _time_torch(
@@ -50,20 +56,17 @@ def _time_torch(
 ) -> float:
     import torch
 
-    def wait(result: Any) -> Any:
-        torch.accelerator.synchronize()
-        return result
-
     tensors = [torch.from_dlpack(x) for x in inputs]
     times = []
     for spelling in workload.torch:
         eager = partial(spelling, torch)
-        result = wait(eager(*tensors).contiguous())
+        result = wait_for_torch(eager(*tensors).contiguous())
         wanted = expected[: len(result)] if workload.peer_omits_padding else expected
-        check("PyTorch", workload, jax.dlpack.from_dlpack(result), wanted)
+        tolerance = workload.tolerance * PEER_TOLERANCE_FACTOR
+        check(f"{workload.name}, PyTorch", jax.dlpack.from_dlpack(result), wanted, tolerance)
         torch.compiler.reset()
         for function in [eager, torch.compile(eager, dynamic=False)][: 1 + compiled]:
-            times.append(microseconds(partial(function, *tensors), wait))
+            times.append(microseconds(partial(function, *tensors), wait_for_torch))
     del result
     torch.cuda.empty_cache()
     return min(times)
@@ -72,15 +75,16 @@ def _time_torch(
 def measure(workload: Workload, peers: Sequence[str]) -> dict[str, float]:
     """Microseconds by library."""
     with jax.enable_x64(workload.needs_x64):
-        inputs = draw_inputs(workload)
+        inputs = draw_inputs(workload.inputs)
         spellings = [jax.jit(spelling) for spelling in workload.xla]
         expected = jax.block_until_ready(spellings[0](*inputs))
         ours = jax.jit(workload.ours)
-        check("ours", workload, ours(*inputs), expected)
+        check(f"{workload.name}, ours", ours(*inputs), expected, workload.tolerance)
         times = {"ours": microseconds(partial(ours, *inputs))}
         if "xla" in peers:
             for spelling in spellings[1:]:
-                check("XLA", workload, spelling(*inputs), expected)
+                tolerance = workload.tolerance * PEER_TOLERANCE_FACTOR
+                check(f"{workload.name}, XLA", spelling(*inputs), expected, tolerance)
             times["xla"] = min(microseconds(partial(f, *inputs)) for f in spellings)
         if "torch" in peers and workload.torch:
             times["torch"] = _time_torch(workload, inputs, expected, "torch-compile" in peers)

@@ -25,6 +25,8 @@ NB_MODULE(_native, m) {
       {"jax_gpuops_mod_v1", gpuops::Mod},
       {"jax_gpuops_nonzero_v1", gpuops::Nonzero},
       {"jax_gpuops_reduce_truth_v1", gpuops::ReduceTruth},
+      {"jax_gpuops_relative_attention_v1", gpuops::RelativeAttention},
+      {"jax_gpuops_relative_attention_gradients_v1", gpuops::RelativeAttentionGradients},
       {"jax_gpuops_row_dots_v1", gpuops::RowDots},
       {"jax_gpuops_scatter_add_v1", gpuops::ScatterAdd},
       {"jax_gpuops_strided_copy_v1", gpuops::StridedCopy},

@@ -1,5 +1,6 @@
 """Fast, reproducible CUDA kernels as JAX primitives."""
 
+from jax_gpuops._ops.attention.function import relative_attention
 from jax_gpuops._ops.bag import embedding_bag
 from jax_gpuops._ops.compact import compress, nonzero
 from jax_gpuops._ops.concatenate import concatenate
@@ -29,6 +30,7 @@ __all__ = [
     "logical_xor",
     "mod",
     "nonzero",
+    "relative_attention",
     "scatter_add",
     "scatter_add_along_axis",
     "segment_sum",

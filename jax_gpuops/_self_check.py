@@ -17,6 +17,8 @@ def _cases() -> dict[str, tuple[tuple[Any, ...], Any]]:
     np.put_along_axis(scattered, band, x[:, :3], axis=1)
     summed = np.zeros_like(x)
     np.add.at(summed, ids, x)
+    # Equal logits, so each query averages the values.
+    zeros, values = np.zeros((1, 4, 1, 7), np.float16), x[None, :4, None].astype(np.float16)
     odd, high = x % 2 == 1, x > 3
     return {
         "all": ((high, 1), high.all(1)),
@@ -36,6 +38,10 @@ def _cases() -> dict[str, tuple[tuple[Any, ...], Any]]:
         "logical_xor": ((odd, high), odd ^ high),
         "mod": ((x, 2.5), x % 2.5),
         "nonzero": ((odd,), odd.nonzero()),
+        "relative_attention": (
+            (zeros, zeros, values, zeros[0]),
+            zeros + values.mean(1, keepdims=True),
+        ),
         "scatter_add": ((x, ids, x), x + summed),
         "scatter_add_along_axis": ((x, band, x[:, :3]), x + scattered),
         "segment_sum": ((x, ids % 5, 5), summed),

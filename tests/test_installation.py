@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import jax_gpuops as ops
@@ -75,7 +76,7 @@ def test_launch_failures_name_cause_and_cure(status, message):
 
 @pytest.mark.parametrize("name", ops.__all__)
 def test_docstring_example(name):
-    (example,) = doctest.DocTestFinder().find(getattr(ops, name), globs=dict(vars(ops)))
+    (example,) = doctest.DocTestFinder().find(getattr(ops, name), globs={**vars(ops), "np": np})
     failed, attempted = doctest.DocTestRunner().run(example)
     assert attempted > 0
     assert failed == 0

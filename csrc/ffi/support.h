@@ -29,6 +29,7 @@ inline auto bind_call() {
 
 using Operands = ffi::RemainingArgs;
 using Result = ffi::Result<ffi::AnyBuffer>;
+using Results = ffi::RemainingRets;
 
 // Drops the last axis, which has size 1 and is there only for XLA's partitioner.
 Array to_array(const ffi::AnyBuffer& buffer);
@@ -41,6 +42,17 @@ template <int N>
 std::array<Array, N> last_operands(const Operands& operands) {
   std::array<Array, N> arrays;
   for (int i = 0; i < N; ++i) arrays[i] = operand(operands, int64_t(operands.size()) - N + i);
+  return arrays;
+}
+
+// Those that are missing are not addressable.
+template <int N>
+std::array<Array, N> first_results(const Results& results) {
+  std::array<Array, N> arrays{};
+  for (size_t i = 0; i < lesser<size_t>(N, results.size()); ++i) {
+    if (auto buffer = results.get<ffi::AnyBuffer>(i); buffer.has_value())
+      arrays[i] = to_array(**buffer);
+  }
   return arrays;
 }
 

@@ -95,16 +95,19 @@ __global__ void __launch_bounds__(kBlockThreads)
   const uint32_t size = lesser<uint64_t>(job.row_size - first, kTileSize);
   const uint32_t skew = bits.stage(hits, row_start + first, row_start + first + size);
   uint32_t words[kWordsPerThread], own = 0, rank, count;
+  // A short tile is spread over all threads too, since each lists its hits one by one.
+  const uint32_t share = ceil_div(size, kBlockThreads), begin = threadIdx.x * share;
+  const uint32_t end = lesser(begin + share, size);
   for (int i = 0; i < kWordsPerThread; ++i) {
-    const uint32_t at = (threadIdx.x * kWordsPerThread + i) * 32;
-    words[i] = at < size ? bits.get(skew + at, size - at) : 0;
+    const uint32_t at = begin + i * 32;
+    words[i] = at < end ? bits.get(skew + at, end - at) : 0;
     own += __popc(words[i]);
   }
   Scan(scan_storage).ExclusiveSum(own, rank, count);
   if (states && threadIdx.x == 0) states[tile] = kOfTile | count;
   for (int i = 0; i < kWordsPerThread; ++i) {
     for (uint32_t word = words[i]; word != 0; word &= word - 1) {
-      found[rank++] = (threadIdx.x * kWordsPerThread + i) * 32 + __ffs(word) - 1;
+      found[rank++] = begin + i * 32 + __ffs(word) - 1;
     }
   }
   if (threadIdx.x < kWarpSize) {

@@ -20,20 +20,28 @@ from jax_gpuops._core.signature import Aval, Shape, Signature
 
 
 def custom_call(
+    target: str, signature: Signature, *operands: jax.Array, **options: Any
+) -> jax.Array:
+    """`custom_call_with_results` for a handler with one result."""
+    (result,) = custom_call_with_results(target, signature, *operands, **options)
+    return result
+
+
+def custom_call_with_results(
     target: str,
     signature: Signature,
     *operands: jax.Array,
     scratch_bytes: Any = None,
     overwrites: int | None = None,
     **attributes: Any,
-) -> jax.Array:
+) -> list[jax.Array]:
     """Runs the handler `jax_gpuops_<target>`. For use inside a CUDA lowering.
 
-    Scratch is a second result, which each shard gets whole. The result may reuse the buffer of the
-    operand at position `overwrites`.
+    Scratch is a last result, which each shard gets whole. The first result may reuse the buffer of
+    the operand at position `overwrites`.
     """
     runs_along = signature.runs_along(operands)
-    batch_rank = _batch_rank(signature.shape, operands, runs_along)
+    batch_rank = _batch_rank(signature, operands, runs_along)
     shared = [batch_rank > 0 and not any(along[:batch_rank]) for along in runs_along]
     shapes = [
         (*(_without_leading_ones(x.shape) if is_shared else x.shape), 1)
@@ -50,15 +58,15 @@ def custom_call(
         # The partitioner would follow the shared operand that comes after a split one, but always
         # follows a first operand that is split. Handlers count their operands from the last.
         buffers.insert(0, buffers[shared.index(False)])
-    result, *_ = _custom_call_p.bind(
+    results = _custom_call_p.bind(
         *buffers,
         target=f"jax_gpuops_{target}",
-        results=(((*padding, *signature.shape, 1), signature.dtype), *scratch),
+        results=(*(((*padding, *shape, 1), dtype) for shape, dtype in signature.results), *scratch),
         batch_rank=len(padding) + batch_rank,
         overwrites=overwrites,
         attributes=_Attributes(attributes),
     )
-    return result.reshape(signature.shape)
+    return [x.reshape(shape) for x, (shape, _) in zip(results, signature.results, strict=False)]
 
 
 def pattern(element: bytes) -> np.ndarray:
@@ -77,13 +85,17 @@ def _without_leading_ones(shape: Shape) -> Shape:
     return tuple(itertools.dropwhile(lambda size: size == 1, shape))
 
 
-def _batch_rank(shape: Shape, operands: Sequence[jax.Array], runs_along: list[list[bool]]) -> int:
+def _batch_rank(
+    signature: Signature, operands: Sequence[jax.Array], runs_along: list[list[bool]]
+) -> int:
     """How many leading axes there are on which each operand is either always split or never."""
-    sizes = itertools.chain(shape, *(x.shape for x in operands))
+    sizes = itertools.chain(signature.shape, *(x.shape for x in operands))
     if any(map(jax.export.is_symbolic_dim, sizes)):
         return 0
     rank, first_pattern = 0, None
-    for axis, size in enumerate(shape):
+    for axis, size in enumerate(signature.shape):
+        if any(other.shape[axis] != size for other in signature.others):
+            break
         if size == 1 and all(x.shape[axis] == 1 for x in operands):
             continue
         pattern = [along[axis] for along in runs_along]

@@ -1,6 +1,7 @@
 """Makes a JAX primitive from an operation's rules."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -28,12 +29,16 @@ class Operation:
     Args:
       signature: `(*operands) -> Signature`.
       xla_lowering: `(*operands) -> result`, in JAX.
-      cuda_lowering: `(signature, *operands) -> result`, in JAX around `custom_call`.
+      cuda_lowering: `(signature, *operands) -> result`, in JAX around `custom_call`; None if the
+        signature always has a gap.
       batching_rule: `(operands, mapped_axes) -> (result, mapped_axis)`; some operand is mapped.
       jvp_rules: for each operand, None or `(tangent, result, *operands) -> tangent`.
-      linear_in: instead of `jvp_rules`, the operands in which together it is linear. With
-        neither, the derivative is zero.
+      jvp_rule: instead, `(operands, tangents) -> (result, tangent)` for all operands at once, or
+        "of the XLA lowering" for derivatives that no kernel covers.
+      linear_in: instead, the operands in which together it is linear. With none of the three, the
+        derivative is zero.
       transpose_rule: `(cotangent, *operands) -> cotangents`, for a linear operation.
+      multiple_results: whether a result, and a mapped axis, is a list of them.
     """
 
     def __init__(
@@ -42,11 +47,13 @@ class Operation:
         *,
         signature: Callable[..., Signature],
         xla_lowering: Rule,
-        cuda_lowering: Rule,
+        cuda_lowering: Rule | None,
         batching_rule: Rule,
         jvp_rules: Sequence[Rule | None] = (),
+        jvp_rule: Rule | Literal["of the XLA lowering"] | None = None,
         linear_in: Collection[int] = (),
         transpose_rule: Rule | None = None,
+        multiple_results: bool = False,
     ) -> None:
         self._name = name
         self._signature = signature
@@ -54,6 +61,7 @@ class Operation:
         self._cuda_lowering = cuda_lowering
 
         self._primitive = primitive = Primitive(f"gpuops_{name}")
+        primitive.multiple_results = multiple_results
         primitive.def_impl(partial(xla.apply_primitive, primitive))
         primitive.def_abstract_eval(self._abstract_eval)
         mlir.register_lowering(primitive, partial(self._lower, self._for_other_platforms))
@@ -61,6 +69,9 @@ class Operation:
         batching.fancy_primitive_batchers[primitive] = partial(self._batch, batching_rule)
         if linear_in:
             ad.primitive_jvps[primitive] = partial(self._linear_jvp, linear_in)
+        elif jvp_rule:
+            rule = jvp_rule if callable(jvp_rule) else self._jvp_of_xla_lowering
+            ad.primitive_jvps[primitive] = partial(_jvp_with_zeros_filled_in, rule)
         elif jvp_rules:
             ad.defjvp2(primitive, *jvp_rules)
         else:
@@ -68,19 +79,24 @@ class Operation:
         if transpose_rule is not None:
             ad.primitive_transposes[primitive] = partial(_transpose, transpose_rule)
 
-    def __call__(
-        self, *operands: jax.Array, implementation: Implementation, **params: Any
-    ) -> jax.Array:
+    def __call__(self, *operands: jax.Array, implementation: Implementation, **params: Any) -> Any:
         signature = self._signature(*map(jax.typeof, operands), **params)
         aligned = sharding.shard_alike(sharding.vary_alike(operands), signature)
         return self._primitive.bind(*aligned, implementation=implementation, **params)
 
-    def _abstract_eval(self, *avals: Aval, implementation: Implementation, **params: Any) -> Aval:
-        return sharding.result_aval(avals, self._signature(*avals, **params))
+    def _listed(self, result: Any) -> list[Any]:
+        return list(result) if self._primitive.multiple_results else [result]
+
+    def _unlisted(self, results: list[Any]) -> Any:
+        return results if self._primitive.multiple_results else results[0]
+
+    def _abstract_eval(self, *avals: Aval, implementation: Implementation, **params: Any) -> Any:
+        return self._unlisted(sharding.result_avals(avals, self._signature(*avals, **params)))
 
     def _batch(self, rule: Rule, _: Any, operands: Any, axes: Any, /, **params: Any) -> Any:
         if all(axis is None for axis in axes):
-            return self._primitive.bind(*operands, **params), None
+            result = self._primitive.bind(*operands, **params)
+            return result, self._unlisted([None] * len(self._listed(result)))
         return rule(operands, axes, **params)
 
     def _linear_jvp(
@@ -94,7 +110,28 @@ class Operation:
 
     def _constant_jvp(self, primals: Any, _: Any, **params: Any) -> Any:
         result = self._primitive.bind(*primals, **params)
-        return result, ad.Zero(jax.typeof(result).to_tangent_aval())
+        return result, zero_tangent(result)
+
+    def _jvp_of_xla_lowering(
+        self, primals: Any, tangents: Any, *, implementation: Implementation, **params: Any
+    ) -> Any:
+        if implementation == "cuda":
+            raise self._no_kernel_for("derivatives of this order")
+        function = self._per_shard(self._xla_lowering, [*map(jax.typeof, primals)], params)
+        return tuple(map(self._unlisted, jax.jvp(function, tuple(primals), tuple(tangents))))
+
+    def _per_shard(self, lowering: Rule, avals: Sequence[Aval], params: dict[str, Any]) -> Rule:
+        signature = self._signature(*avals, **params)
+
+        def function(*operands: jax.Array) -> list[jax.Array]:
+            if 0 in signature.shape:
+                results = self._signature(*map(jax.typeof, operands), **params).results
+                return [lax.full(shape, 0, dtype) for shape, dtype in results]
+            # A user's strictness is for their own code.
+            with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+                return self._listed(lowering(*operands, **params))
+
+        return sharding.per_shard(function, avals, signature)
 
     def _lower(
         self,
@@ -104,14 +141,9 @@ class Operation:
         implementation: Implementation,
         **params: Any,
     ) -> Any:
-        signature = self._signature(*ctx.avals_in, **params)
-        lowering = partial(choose(implementation, ctx.avals_in, signature), **params)
-        if 0 in signature.shape:
-            lowering = partial(self._empty, **params)
-        function = sharding.per_shard(lowering, ctx.avals_in, signature)
-        # A user's strictness is for their own code.
-        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
-            return mlir.lower_fun(function, multiple_results=False)(ctx, *operands)
+        lowering = choose(implementation, ctx, self._signature(*ctx.avals_in, **params))
+        function = self._per_shard(lowering, ctx.avals_in, params)
+        return mlir.lower_fun(function, multiple_results=True)(ctx, *operands)
 
     def _for_other_platforms(self, implementation: Implementation, *_: Any) -> Rule:
         if implementation == "cuda":
@@ -121,29 +153,26 @@ class Operation:
             )
         return self._xla_lowering
 
-    def _for_cuda(
-        self, implementation: Implementation, avals: Sequence[Aval], signature: Signature
-    ) -> Rule:
-        gap = _gap_in_kernels(avals, signature)
+    def _for_cuda(self, implementation: Implementation, ctx: Any, signature: Signature) -> Rule:
+        gap = signature.gap or _gap_in_kernels(ctx.avals_in, signature)
         if implementation == "xla" or (gap and implementation is None):
             return self._xla_lowering
         if gap:
-            raise ValueError(
-                f"{self._name}: implementation='cuda' has no kernel for {gap}; "
-                "implementation=None or 'xla' handles it"
-            )
+            raise self._no_kernel_for(gap)
         if native.problem:
             raise RuntimeError(f"{self._name}: {native.problem}, or pass implementation='xla'")
-        return self._run_kernel
+        return partial(self._run_kernel, sharding.automatic_devices(ctx))
 
-    def _run_kernel(self, *operands: jax.Array, **params: Any) -> jax.Array:
-        return self._cuda_lowering(
-            self._signature(*map(jax.typeof, operands), **params), *operands, **params
+    def _no_kernel_for(self, gap: str) -> ValueError:
+        return ValueError(
+            f"{self._name}: implementation='cuda' has no kernel for {gap}; "
+            "implementation=None or 'xla' handles it"
         )
 
-    def _empty(self, *operands: jax.Array, **params: Any) -> jax.Array:
+    def _run_kernel(self, devices: int, *operands: jax.Array, **params: Any) -> Any:
+        assert self._cuda_lowering is not None
         signature = self._signature(*map(jax.typeof, operands), **params)
-        return lax.full(signature.shape, 0, signature.dtype)
+        return self._cuda_lowering(replace(signature, devices=devices), *operands, **params)
 
 
 def _gap_in_kernels(avals: Sequence[Aval], signature: Signature) -> str | None:
@@ -154,6 +183,14 @@ def _gap_in_kernels(avals: Sequence[Aval], signature: Signature) -> str | None:
     return (
         f"{rank} axes after merging (at most {MAX_KERNEL_RANK})" if rank > MAX_KERNEL_RANK else None
     )
+
+
+def zero_tangent(x: jax.Array) -> ad.Zero:
+    return ad.Zero(jax.typeof(x).to_tangent_aval())
+
+
+def _jvp_with_zeros_filled_in(rule: Rule, primals: Any, tangents: Any, **params: Any) -> Any:
+    return rule(primals, [ad.instantiate_zeros(x) for x in tangents], **params)
 
 
 def _transpose(rule: Rule, cotangent: Any, *operands: Any, **params: Any) -> Any:

@@ -1,5 +1,6 @@
 """Shardings that are part of a type: explicit mesh axes, and varying axes under shard_map."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +19,12 @@ def vary_alike(operands: Sequence[jax.Array]) -> list[jax.Array]:
         x if axes == union else lax.pcast(x, tuple(sorted(union - axes, key=str)), to="varying")
         for x, axes in zip(operands, varying, strict=True)
     ]
+
+
+def varying_only_in(x: jax.Array, other: jax.Array) -> list[Any]:
+    """The mesh axes of a shard_map along which `x` varies and `other` does not."""
+    axes, others = (jax.typeof(a).manual_axis_type.varying for a in (x, other))
+    return sorted(axes - others, key=str)
 
 
 def _mesh(avals: Sequence[Aval]) -> Any:
@@ -58,29 +65,67 @@ def shard_alike(operands: Sequence[jax.Array], signature: Signature) -> list[jax
     ]
 
 
-def result_aval(avals: Sequence[Aval], signature: Signature) -> Aval:
+def _result_specs(avals: Sequence[Aval], signature: Signature) -> list[PartitionSpec]:
+    spec = _specs(avals, signature)[1]
+    return [
+        PartitionSpec(
+            *(
+                None if size == 1 != full else entry
+                for size, full, entry in zip(shape, signature.shape, spec, strict=True)
+            )
+        )
+        for shape, _ in signature.results
+    ]
+
+
+def result_avals(avals: Sequence[Aval], signature: Signature) -> list[Aval]:
     # Derived from an operand's, which keeps the varying axes.
-    return avals[0].update(
-        shape=signature.shape,
-        dtype=signature.dtype,
-        weak_type=signature.weak_type,
-        sharding=NamedSharding(_mesh(avals), _specs(avals, signature)[1]),
-    )
+    return [
+        avals[0].update(
+            shape=shape,
+            dtype=dtype,
+            weak_type=signature.weak_type,
+            sharding=NamedSharding(_mesh(avals), spec),
+        )
+        for (shape, dtype), spec in zip(
+            signature.results, _result_specs(avals, signature), strict=True
+        )
+    ]
+
+
+def automatic_devices(ctx: Any) -> int:
+    """How many devices the partitioner has for what `per_shard` lowers in this context."""
+    context, mesh = ctx.module_context.axis_context, _mesh(ctx.avals_in)
+    if mesh.empty:
+        return getattr(context, "num_devices", 1)
+    return math.prod(mesh.shape[axis] for axis in mesh.auto_axes)
+
+
+def _axis_names(spec: PartitionSpec) -> list[Any]:
+    return jax.tree.leaves(tuple(spec))
 
 
 def per_shard(
-    function: Callable[..., jax.Array], avals: Sequence[Aval], signature: Signature
-) -> Callable[..., jax.Array]:
+    function: Callable[..., list[jax.Array]], avals: Sequence[Aval], signature: Signature
+) -> Callable[..., list[jax.Array]]:
     """On explicit mesh axes, runs `function` on each shard, so that it need not know of them."""
     mesh = _mesh(avals)
     if not mesh.explicit_axes:
         return function
-    operand_specs, result_spec = _specs(avals, signature)
+    operand_specs, whole = _specs(avals, signature)
+    result_specs = _result_specs(avals, signature)
+
+    def with_sums_finished(*shards: jax.Array) -> list[jax.Array]:
+        return [
+            lax.psum(x, tuple(a for a in _axis_names(whole) if a not in _axis_names(spec)))
+            for x, spec in zip(function(*shards), result_specs, strict=True)
+        ]
+
     return jax.shard_map(
-        function,
+        with_sums_finished,
         mesh=mesh,
         in_specs=tuple(operand_specs),
-        out_specs=result_spec,
+        out_specs=result_specs,
         axis_names=frozenset(mesh.explicit_axes),
         check_vma=False,
     )

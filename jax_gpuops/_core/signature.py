@@ -7,7 +7,7 @@ Operands have the result's rank. On each axis an operand either runs along the r
 import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -16,6 +16,11 @@ Aval = jax.core.ShapedArray
 Shape = tuple[Any, ...]  # Sizes may be symbolic.
 
 MAX_KERNEL_RANK = 8
+
+
+class Result(NamedTuple):
+    shape: Shape
+    dtype: np.dtype
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,17 @@ class Signature:
     whole_axes: Sequence[Collection[int]] = ()
     # The axes that a kernel sees, where broadcast patterns alone do not decide which ones merge.
     kernel_rank: int | None = None
+    # Further results. Along an axis that can be sharded, each runs like the first, or has size 1
+    # and is a sum over it.
+    others: Sequence[Result] = ()
+    # What keeps the kernels from this call, beyond the limits that all of them have.
+    gap: str | None = None
+    # How many devices XLA's partitioner may split the call among. Known only to a CUDA lowering.
+    devices: int = 1
+
+    @property
+    def results(self) -> list[Result]:
+        return [Result(self.shape, self.dtype), *self.others]
 
     def runs_along(self, operands: Sequence[Any]) -> list[list[bool]]:
         """For each operand and axis, whether a shard of the result needs only the same shard."""

@@ -140,7 +140,8 @@ def _define_shear(function: str, transposed: str) -> Operation:
     )
 
 
+diag_gather_p = _define_shear("diag_gather", transposed="diag_scatter")
 _SHEARS = {
-    "diag_gather": _define_shear("diag_gather", transposed="diag_scatter"),
+    "diag_gather": diag_gather_p,
     "diag_scatter": _define_shear("diag_scatter", transposed="diag_gather"),
 }

@@ -20,6 +20,18 @@ constexpr int kThreadsFor = kBytes == 1 ? 384 : 512;
 // Units that a thread has in flight while it rearranges.
 constexpr int kBatch = 8;
 
+// Which units a thread rearranges. It may take `packed` neighbours, to write them as a word. Or
+// each quarter of a warp may go through its batch from a further place, `rotation` apart, which
+// takes rows of the same alignment to different banks.
+struct Dealing {
+  uint32_t threads, packed, rotation;
+
+  GPUOPS_INLINE uint32_t unit(uint32_t thread, int batch, int i) const {
+    const uint32_t turn = (i + thread % kWarpSize / 8 * rotation) % kBatch;
+    return (batch * kBatch + turn / packed * packed) * threads + thread * packed + i % packed;
+  }
+};
+
 template <class Offset>
 struct BoxCopy {
   struct Axis {
@@ -94,10 +106,11 @@ struct BoxCopy {
   }
 };
 
-template <int kBytes, class Offset>
+template <int kBytes, int kPacked, class Offset>
 __global__ void __launch_bounds__(kThreadsFor<kBytes>, kResidentBlocks)
-    move_boxes(BoxCopy<Offset> job) {
+    move_boxes(BoxCopy<Offset> job, uint32_t rotation) {
   constexpr int kThreads = kThreadsFor<kBytes>, kUnits = kBytesPerThread / kBytes;
+  const Dealing dealing{kThreads, kPacked, kPacked * kBytes < 4 ? rotation : 0};
   std::byte* const shared = dynamic_shared_memory();
   // A vector on each side is read, and ignored, with the edges of misaligned runs.
   std::byte* const arranged = shared + job.staged_bytes + kVectorBytes;
@@ -111,7 +124,7 @@ __global__ void __launch_bounds__(kThreadsFor<kBytes>, kResidentBlocks)
     uint32_t units[kBatch];
     Offsets<uint32_t, 1> at[kBatch];
     for (int i = 0; i < kBatch; ++i)
-      units[i] = lesser((batch * kBatch + i) * kThreads + threadIdx.x, job.units - 1);
+      units[i] = lesser(dealing.unit(threadIdx.x, batch, i), job.units - 1);
     job.staged_units(units, at);
     for (int i = 0; i < kBatch; ++i) addresses[batch].set(i, Pack<2>{job.staged_origin + at[i][0]});
   }
@@ -123,11 +136,12 @@ __global__ void __launch_bounds__(kThreadsFor<kBytes>, kResidentBlocks)
 #pragma unroll
     for (int batch = 0; batch < kUnits / kBatch; ++batch) {
       if (batch * kBatch * kThreads >= job.units) break;
-      Pack<kBytes> values[kBatch];
+      Pack<kBytes * kPacked> values[kBatch / kPacked];
       for (int i = 0; i < kBatch; ++i)
-        values[i] = Pack<kBytes>::read(staged + addresses[batch].template get<uint16_t>(i));
-      for (int i = 0; i < kBatch; ++i)
-        values[i].write(arranged + ((batch * kBatch + i) * kThreads + threadIdx.x) * kBytes);
+        values[i / kPacked].set(
+            i % kPacked, Pack<kBytes>::read(staged + addresses[batch].template get<uint16_t>(i)));
+      for (int i = 0; i < kBatch; i += kPacked)
+        values[i / kPacked].write(arranged + dealing.unit(threadIdx.x, batch, i) * kBytes);
     }
     __syncthreads();
     const auto arranged_origin = origin;
@@ -193,6 +207,27 @@ BoxCopy<Offset> describe(const Box& box, const Array& x, int64_t offset, const A
   return job;
 }
 
+// The dealing with which a warp needs the fewest passes through shared memory.
+template <class Offset>
+Dealing best_dealing(const BoxCopy<Offset>& job, uint32_t threads, int unit_bytes) {
+  // Counted with the instruction that it takes.
+  constexpr double kWriteCost = 2;
+  const auto passes = [&](const Dealing& dealing) {
+    std::vector<uint32_t> words;
+    for (int lane = 0; lane < kWarpSize; ++lane)
+      words.push_back((job.staged_origin + job.staged_units(dealing.unit(lane, 0, 0))[0]) / 4);
+    std::ranges::sort(words);
+    int reads[kWarpSize] = {};
+    std::for_each(words.begin(), std::unique(words.begin(), words.end()),
+                  [&](uint32_t word) { ++reads[word % kWarpSize]; });
+    return std::ranges::max(reads) + kWriteCost / dealing.packed;
+  };
+  const uint32_t most_packed = unit_bytes == 1 ? 4 : 1;
+  const Dealing choices[] = {
+      {threads, most_packed, 0}, {threads, 1, 0}, {threads, 1, 1}, {threads, 1, 2}};
+  return std::ranges::min(choices, {}, passes);
+}
+
 }  // namespace
 
 cudaError_t copy_boxes(const Array& x, const Layout<1>& items, int64_t item_bytes, int64_t offset,
@@ -216,13 +251,19 @@ cudaError_t copy_boxes(const Array& x, const Layout<1>& items, int64_t item_byte
         box.staged_bytes + round_up(box.units, kBatch * kThreads) * kBytes + 2 * kVectorBytes;
     return dispatch_offset({x.bytes(), out.bytes()}, [&]<class Offset>() {
       const auto job = describe<Offset>(box, x, offset, out);
+      const Dealing dealing = kBytes < 4 && job.boxes > resident
+                                  ? best_dealing(job, kThreads, kBytes)
+                                  : Dealing{kThreads, 1, 0};
       // More waves even out the multiprocessors, but each block must repay finding its addresses.
-      constexpr int kMinBoxes = 6, kMaxWaves = 16;
+      // They also keep blocks in step, so that L2 serves the sectors that overlapping boxes share.
+      constexpr int kMaxWaves = 16;
+      const int min_boxes = job.overlaps || kBytes > 1 ? 3 : 6;
       const int64_t waves =
-          clamp<int64_t>(int64_t{job.boxes} * kBytes / (kMinBoxes * resident), 1, kMaxWaves);
-      return launch(move_boxes<kBytes, Offset>,
+          clamp<int64_t>(int64_t{job.boxes} * kBytes / (min_boxes * resident), 1, kMaxWaves);
+      return launch(dealing.packed > 1 ? move_boxes < kBytes, kBytes == 1 ? 4 : 1,
+                    Offset >           : move_boxes<kBytes, 1, Offset>,
                     {lesser<int64_t>(job.boxes, waves * resident), kThreads, shared_bytes}, stream,
-                    job);
+                    job, dealing.rotation);
     });
   });
 }

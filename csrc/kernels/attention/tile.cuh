@@ -1,0 +1,44 @@
+// Rows of a head in shared memory, swizzled so that both ldmatrix and wgmma read them at full rate.
+#pragma once
+
+#include <cuda_pipeline_primitives.h>
+
+#include "kernels/attention/fragments.cuh"
+#include "kernels/attention/instructions.cuh"
+
+namespace gpuops {
+
+// Eight rows of 64 columns are a panel, in which row r has its block b at place b ^ r.
+inline constexpr int kPanelColumns = 64;
+inline constexpr int kPanelBytes = 1024;
+
+template <int kSize>
+struct Tile {
+  static constexpr int kRowBytes = 2 * kSize;
+
+  __device__ static uint32_t offset(int row, int block) {
+    return row / 8 * 8 * kRowBytes + block / 8 * kPanelBytes + row % 8 * 128 +
+           (block ^ row) % 8 * kVectorBytes;
+  }
+
+  // From the address of block 0 or 1 of a row, that of the block `2 * pair` further on.
+  __device__ static uint32_t advance(uint32_t address, int pair) {
+    return (address ^ pair % 4 * 2 * kVectorBytes) + pair / 4 * kPanelBytes;
+  }
+
+  // Collective: starts copying kRows rows. Those that are not `present` become zeros, unread.
+  template <int kRows>
+  __device__ static void stage(uint32_t tile, const Rows& rows, int first_row, Range present) {
+    constexpr int kBlocks = kSize / 8, kRowsAtOnce = kBlockThreads / kBlocks;
+    const int row = threadIdx.x / kBlocks, block = threadIdx.x % kBlocks;
+    const uint32_t count = block < rows.blocks ? present.size() : 0;
+#pragma unroll
+    for (int i = 0; i < kRows; i += kRowsAtOnce) {
+      ptx::copy_or_clear(tile + offset(row, block) + i * kRowBytes,
+                         rows.block(first_row + row + i, block),
+                         uint32_t(first_row + row + i - present.begin) < count);
+    }
+  }
+};
+
+}  // namespace gpuops

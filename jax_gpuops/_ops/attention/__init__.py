@@ -1,0 +1,1 @@
+"""relative_attention: its arguments, its primitives, and their two lowerings."""

@@ -1,0 +1,293 @@
+"""relative_attention's values and gradients, on every path that the machine has."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import attention_reference as reference
+import jax_gpuops as ops
+import support
+from attention_reference import FLOATS, make_inputs
+from jax_gpuops._ops.attention import kernels
+from support import assert_same_bits
+
+BF16 = jnp.bfloat16
+INTEGERS = ("offset", "query_seq_lengths", "key_value_seq_lengths", "key_value_seq_starts")
+
+
+KERNELS = ["cuda", "cuda_portable", "cuda_smallest"]
+
+
+@pytest.fixture(params=["xla", *KERNELS * ("cuda" in support.IMPLEMENTATIONS)])
+def path(request):
+    return request.param
+
+
+def differentiate(arrays, cotangent, implementation, **options):
+    """The result, then the gradients in the order of FLOATS. Lengths and offset are traced."""
+    traced = {name: np.asarray(options.pop(name)) for name in INTEGERS if name in options}
+
+    @jax.jit
+    def run(arrays, cotangent, traced):
+        attend = partial(ops.relative_attention, implementation=implementation, **traced, **options)
+        out, pull_back = jax.vjp(lambda arrays: attend(**arrays), arrays)
+        (gradients,) = pull_back(cotangent)
+        return [out, *(gradients[name] for name in FLOATS)]
+
+    return run(arrays, cotangent, traced)
+
+
+def assert_accurate(results, arrays, cotangent, **options):
+    """Within twice the plain error, plus the rounding of f32 for where that error is 0."""
+    dtype = cotangent.dtype
+    exact = reference.attend(arrays, cotangent, **options)
+    plain = reference.attend(arrays, cotangent, rounds_to=dtype, **options)
+    for name, *values in zip(("result", *FLOATS), results, exact, plain, strict=True):
+        assert (values[0].dtype, values[0].shape) == (dtype, values[1].shape)
+        error, plain_error = (np.linalg.norm(np.asarray(x, "f8") - values[1]) for x in values[::2])
+        assert error <= 2 * plain_error + 3e-5 * np.sqrt(values[1].size), name
+
+
+def check(path, shape, *, dtype=BF16, rows=None, fewer=(1, 1, 1), **options):
+    arrays, cotangent = make_inputs(dtype, *shape, rows=rows, fewer=fewer)
+    results = differentiate(arrays, cotangent, path, **options)
+    assert_accurate(results, arrays, cotangent, **options)
+
+
+@pytest.mark.parametrize("dtype", [BF16, np.float16])
+@pytest.mark.parametrize("size", [64, 128])
+def test_full_context(path, dtype, size):
+    check(path, (2, 203, 203, 2, size), dtype=dtype)
+
+
+@pytest.mark.parametrize("size", [5, 8, 36, 72])
+def test_smaller_heads(path, size):
+    check(path, (2, 40, 40, 3, size))
+
+
+@pytest.mark.parametrize(
+    ("queries", "keys"),
+    [
+        (1, 1),
+        (1, 300),
+        (15, 33),
+        (17, 31),
+        (64, 65),
+        (127, 64),
+        (128, 128),
+        (129, 63),
+        (300, 2),
+        (257, 450),
+    ],
+)
+def test_lengths_around_tiles(path, queries, keys):
+    check(path, (1, queries, keys, 2, 128 if queries % 2 else 64))
+
+
+@pytest.mark.parametrize("fewer", [(2, 2, 1), (1, 1, 6), (6, 6, 3), (2, 3, 2)], ids=str)
+def test_shared_heads(path, fewer):
+    check(path, (3, 33, 50, 6, 64), fewer=fewer)
+
+
+@pytest.mark.parametrize(
+    ("rows", "offset"),
+    [(140, None), (279, None), (33, 5), (400, 211), (60, -70), (1, 0), (90, 10**6), (0, 0)],
+)
+def test_positions_outside_count_as_zero(path, rows, offset):
+    check(path, (2, 131, 140, 1, 64), rows=rows, **({} if offset is None else {"offset": offset}))
+
+
+LENGTHS = {
+    "query_seq_lengths": [260, 131, 0, 999],
+    "key_value_seq_lengths": [300, 171, 64, -5],
+    "key_value_seq_starts": [97, 0, -1, 3],
+}
+MASKS = {
+    "causal": {"is_causal": True},
+    "window": {"local_window_size": 37},
+    "uneven window": {"local_window_size": (150, 3)},
+    "own key": {"local_window_size": 0},
+    "chunks": {"chunk_size": 20},
+    "left chunks": {"chunk_size": 8, "left_chunks": 5},
+    "own chunk": {"chunk_size": 40, "left_chunks": 0},
+    "lengths": LENGTHS,
+    "all": {
+        **LENGTHS,
+        "is_causal": True,
+        "local_window_size": 90,
+        "chunk_size": 10,
+        "left_chunks": 7,
+    },
+}
+
+
+@pytest.mark.parametrize("masks", MASKS.values(), ids=MASKS)
+@pytest.mark.parametrize("size", [64, 128])
+def test_masks(path, masks, size):
+    check(path, (4 if "query_seq_lengths" in masks else 1, 260, 300, 1, size), **masks)
+
+
+@pytest.mark.parametrize("masks", ["causal", "window", "left chunks"])
+def test_masks_with_fewer_keys_than_queries(path, masks):
+    check(path, (1, 290, 130, 1, 64), **MASKS[masks])
+
+
+def test_masks_follow_jax_nn():
+    arrays, _ = make_inputs(np.float32, 2, 21, 21, 2, 4)
+    masks = {
+        "is_causal": True,
+        "local_window_size": (5, 2),
+        "key_value_seq_lengths": np.int32([21, 18]),
+    }
+    masks["query_seq_lengths"] = np.int32([9, 20])
+    inputs = [arrays[name] for name in FLOATS[:3]]
+    with jax.default_matmul_precision("highest"):
+        expected = jax.nn.dot_product_attention(*inputs, **masks)
+        actual = ops.relative_attention(*inputs, 0 * arrays["positions"], **masks)
+    np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("size", [64, 128])
+@pytest.mark.parametrize("scale", [None, jnp.float32(0.125)], ids=["static", "device"])
+def test_padding_reaches_nothing(path, size, scale):
+    masks = {**LENGTHS, "is_causal": True, "scale": scale}
+    arrays, cotangent = make_inputs(BF16, 4, 260, 300, 1, size)
+    seen = reference.seen(4, 260, 300, **LENGTHS, is_causal=True)
+    expected = differentiate(arrays, cotangent, path, **masks)
+    arrays["query"][~seen.any(2)] = cotangent[~seen.any(2)] = np.nan
+    arrays["key"][~seen.any(1)], arrays["value"][~seen.any(1)] = np.inf, np.nan
+    results = differentiate(arrays, cotangent, path, **masks)
+    for actual, wanted in zip(results, expected, strict=True):
+        np.testing.assert_array_equal(np.float32(actual), np.float32(wanted))
+        assert np.isfinite(np.float32(actual)).all()
+    assert not np.float32(results[0])[~seen.any(2)].any()
+
+
+@pytest.mark.parametrize("dtype", [BF16, np.float16])
+@pytest.mark.parametrize(
+    ("gain", "means"),
+    [(8, {}), (1, {"key": 8, "positions": 8}), (4, {"key": 5, "positions": 5, "value": 20})],
+    ids=["sharp", "large means", "both"],
+)
+def test_hard_inputs(path, dtype, gain, means):
+    arrays, cotangent = make_inputs(dtype, 1, 150, 150, 12, 64)
+    arrays["query"] *= gain
+    for name, mean in means.items():
+        arrays[name] += mean
+    assert_accurate(differentiate(arrays, cotangent, path), arrays, cotangent)
+
+
+def test_huge_logits_pick_one_key(path):
+    arrays, cotangent = make_inputs(BF16, 1, 70, 70, 1, 64)
+    arrays["query"] *= 2.0**40
+    results = differentiate(arrays, cotangent, path)
+    assert_same_bits(results[0], reference.attend(arrays, cotangent)[0].astype(BF16))
+    assert all(np.isfinite(np.float32(x)).all() for x in results)
+
+
+@pytest.mark.parametrize("scale", [1.0, -0.25, 0.0])
+def test_any_scale(path, scale):
+    check(path, (1, 40, 70, 2, 16), scale=scale, is_causal=True)
+
+
+@pytest.mark.parametrize(
+    "shape", [(0, 5, 5, 2, 8), (2, 0, 5, 2, 8), (2, 5, 0, 2, 8), (2, 5, 5, 2, 0)], ids=str
+)
+def test_empty(path, shape):
+    arrays, cotangent = make_inputs(BF16, *shape)
+    results = differentiate(arrays, cotangent, path)
+    for result, like in zip(results, [cotangent, *arrays.values()], strict=True):
+        np.testing.assert_array_equal(np.float32(result), np.zeros(like.shape), strict=False)
+        assert result.shape == like.shape
+
+
+@pytest.mark.parametrize("strips", [1, 2, 4, 13])
+@pytest.mark.parametrize(
+    "masks",
+    [{}, {"local_window_size": 20, "query_seq_lengths": [300, 100]}],
+    ids=["full", "masked"],
+)
+def test_gradients_across_slabs(path, monkeypatch, strips, masks):
+    if path == "xla":
+        pytest.skip("only the kernels have slabs")
+    monkeypatch.setattr(kernels, "_SLAB_BYTES", 0)
+    monkeypatch.setattr(kernels, "_MIN_SLAB_STRIPS", strips)
+    check(path, (2, 300, 310, 4, 64 if masks else 72), fewer=(2, 2, 1), **masks)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("path", KERNELS)
+def test_same_bits_on_every_run(path):
+    arrays, cotangent = jax.device_put(make_inputs(BF16, 9, 700, 700, 4, 128, fewer=(2, 2, 4)))
+    attend = partial(
+        ops.relative_attention,
+        dropout_rate=0.1,
+        dropout_key=jax.random.key(0),
+        implementation=path,
+    )
+    run = jax.jit(lambda arrays: jax.vjp(lambda arrays: attend(**arrays), arrays)[1](cotangent))
+    runs = {
+        b"".join(np.asarray(x).tobytes() for x in jax.tree.leaves(run(arrays))) for _ in range(20)
+    }
+    assert len(runs) == 1
+
+
+def dropout_mask(path, batch, queries, keys, heads, **dropout):
+    """Read off equal weights, with values that copy 128 keys' weights at a time."""
+    zeros = np.zeros((batch, queries, heads, 128), BF16)
+    pieces = []
+    for first in range(0, keys, 128):
+        value = np.broadcast_to(np.eye(keys, 128, -first, BF16)[:, None], (batch, keys, heads, 128))
+        pieces.append(
+            ops.relative_attention(zeros, value, value, value[0], implementation=path, **dropout)
+        )
+    return np.float32(jnp.concatenate(pieces, -1))[..., :keys].swapaxes(1, 2) != 0
+
+
+@pytest.mark.parametrize("size", [64, 128])
+def test_dropout_is_the_same_in_both_directions(path, size):
+    dropout = {"dropout_rate": 0.3, "dropout_key": jax.random.key(size)}
+    arrays, cotangent = make_inputs(BF16, 2, 140, 150, 2, size)
+    kept = dropout_mask("xla", 2, 140, 150, 2, **dropout) / 0.7
+    results = differentiate(arrays, cotangent, path, local_window_size=70, **dropout)
+    assert_accurate(results, arrays, cotangent, local_window_size=70, kept=kept)
+
+
+def test_dropout_draws_independent_bits(path):
+    masks = np.stack(
+        [
+            dropout_mask(path, 2, 256, 256, 2, dropout_rate=0.25, dropout_key=key)
+            for key in (jax.random.key(0), jax.random.PRNGKey(1))
+        ]
+    )
+    assert masks.mean() == pytest.approx(0.75, abs=0.003)
+    shifts = [(axis, 1) for axis in range(3)] + [(axis, 2**n) for axis in (3, 4) for n in range(8)]
+    for axis, shift in shifts:
+        assert (masks & np.roll(masks, shift, axis)).mean() == pytest.approx(0.75**2, abs=0.005)
+
+
+@settings(max_examples=12)
+@given(st.data())
+def test_random_problems(path, data):
+    def draw(low, high):
+        return data.draw(st.integers(low, high))
+
+    batch, queries, chunk = draw(1, 3), draw(8, 300), draw(1, 50)
+    keys = queries + chunk * draw(-((queries - 8) // chunk), 4)
+    masks = {
+        "query_seq_lengths": [draw(0, queries) for _ in range(batch)],
+        "key_value_seq_lengths": [draw(0, keys) for _ in range(batch)],
+        "key_value_seq_starts": [draw(0, keys // 2) for _ in range(batch)],
+        "is_causal": True,
+        "local_window_size": (draw(0, 200), draw(0, 200)),
+        "chunk_size": chunk,
+    }
+    chosen = {name: x for name, x in masks.items() if data.draw(st.booleans())}
+    fewer = (*[draw(1, 2)] * 2, draw(1, 2))
+    shape = (batch, queries, keys, 2, draw(8, 128))
+    check(path, shape, rows=draw(1, 600), fewer=fewer, offset=draw(-50, 400), **chosen)
