@@ -13,8 +13,9 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.5")
 
 import jax
 
-from benchmarks import attention, small
+from benchmarks import attention, growth, small
 from benchmarks.measure import measure
+from benchmarks.table import print_table
 from benchmarks.timing import copy_bytes_per_microsecond
 from benchmarks.workload import Workload
 from benchmarks.workloads import WORKLOADS
@@ -47,25 +48,12 @@ def large_row(workload: Workload, peers: list[str], bandwidth: float) -> dict[st
     return row
 
 
-def print_row(columns: list[str], row: dict[str, Any]) -> None:
-    def cell(column: str) -> str:
-        value = row.get(column, "")
-        if isinstance(value, float):
-            return f"{value:.2f}" if column.startswith("x ") else f"{value:.{value < 10:d}f}"
-        return {True: "yes", False: "**no**"}.get(value, value)
-
-    print(f"| {' | '.join(map(cell, columns))} |", flush=True)
-
-
-def print_header(columns: list[str]) -> None:
-    print(f"\n| {' | '.join(columns)} |\n|---|{'--:|' * (len(columns) - 1)}")
-
-
 def main() -> None:
     arguments = parse_arguments()
     tables = [
         (LARGE_COLUMNS, WORKLOADS, lambda w: large_row(w, arguments.peers, bandwidth)),
         (attention.COLUMNS, attention.WORKLOADS, lambda w: attention.measure(w, arguments.peers)),
+        (growth.COLUMNS, growth.WORKLOADS, growth.measure),
         (SMALL_COLUMNS, small.CALLS, small.measure),
     ]
     names = [
@@ -81,11 +69,7 @@ def main() -> None:
     print(f"{device}, jax {jax.__version__}, copy at {bandwidth / 1e6:.2f} TB/s; microseconds")
     rows = []
     for columns, listed, measure_row in tables:
-        for number, workload in enumerate(w for w in listed if w.name in names):
-            if number == 0:
-                print_header(columns)
-            rows.append(measure_row(workload))
-            print_row(columns, rows[-1])
+        rows += print_table(columns, (measure_row(w) for w in listed if w.name in names))
     if arguments.json:
         run = {"device": device, "jax": jax.__version__, "bytes per microsecond": bandwidth}
         arguments.json.write_text(

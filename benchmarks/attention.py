@@ -37,7 +37,8 @@ class AttentionWorkload:
     trains: bool
     # Times the best peer's speed: on Hopper, and with the portable kernels.
     targets: tuple[float, float] | None = None
-    window: int | None = None  # No peer holds the scores of these lengths.
+    window: int | None = None
+    has_peers: bool = True  # Their memory is quadratic.
 
     @property
     def name(self) -> str:
@@ -76,8 +77,9 @@ WORKLOADS = [
     AttentionWorkload((8, 1500, 16, 64), True, (2.5, 2)),
     AttentionWorkload((1, 7500, 8, 128), True, (2, 1.5)),
     AttentionWorkload((61, 214, 4, 80), True),
-    AttentionWorkload((1, 13500, 8, 128), True, window=256),
-    AttentionWorkload((1, 135000, 8, 128), True, window=256),
+    AttentionWorkload((1, 18000, 8, 128), True, has_peers=False),
+    AttentionWorkload((1, 13500, 8, 128), True, window=256, has_peers=False),
+    AttentionWorkload((1, 135000, 8, 128), True, window=256, has_peers=False),
 ]
 
 
@@ -140,7 +142,7 @@ def measure(workload: AttentionWorkload, peers: Sequence[str]) -> dict[str, Any]
     ours = partial(workload.jitted, ops.relative_attention, local_window_size=workload.window)
     record("ours", ours(implementation="cuda"))
     record("portable", ours(implementation="cuda_portable"))
-    if workload.window:
+    if not workload.has_peers:
         return row
     row["floor"] = microseconds(partial(workload.jitted(_without_positions), *inputs))
     for pads_positions in (False, True) if "xla" in peers else ():

@@ -13,7 +13,9 @@ QUEUE_SECONDS = 0.03
 
 
 def microseconds(
-    call: Callable[[], Any], wait: Callable[[Any], Any] = jax.block_until_ready
+    call: Callable[[], Any],
+    wait: Callable[[Any], Any] = jax.block_until_ready,
+    seconds: float = QUEUE_SECONDS,
 ) -> float:
     """The time of one call in a queue of them: the median over a few queues."""
 
@@ -25,7 +27,7 @@ def microseconds(
         return (time.perf_counter() - start) / length
 
     run_queue(1)
-    length = max(3, round(QUEUE_SECONDS / run_queue(3)))
+    length = max(3, round(seconds / run_queue(3)))
     return 1e6 * statistics.median(run_queue(length) for _ in range(QUEUES))
 
 

@@ -1,149 +1,519 @@
-"""One ordinary call of each function, for the tests that hold for all of them."""
+"""Each public function's entry in the tests that hold for all of them.
+
+An entry is some ordinary calls, which between them run each of the function's handlers, and a
+function that draws a random call.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+import attention_reference
 import jax_gpuops as ops
 import references
-from support import random_array, random_indices, summable_array
+from support import (
+    FLOAT8,
+    FLOATS,
+    INTEGERS,
+    assert_same_bits,
+    map_in_numpy,
+    random_array,
+    random_indices,
+    summable_array,
+)
+
+BATCH = 8
+CALLS, RANDOM_CALLS = {}, {}
 
 
 @dataclass(frozen=True)
 class Call:
-    target: str
     function: Callable  # (*operands, implementation)
     reference: Callable
-    # Those whose first axis has size 8 are batched along it, and the others are shared.
+    # In an ordinary call, those whose first axis has size BATCH are batched, and others are shared.
     operands: tuple
+    targets: tuple = ()
+    tolerance: float = 0  # Relative to the norm, where a result has no single right rounding.
+
+    @property
+    def is_batched(self):
+        return [x.shape[:1] == (BATCH,) for x in self.operands]
+
+    @property
+    def differentiable(self):
+        """The positions of the operands that the result has gradients for."""
+        floats = [i for i, x in enumerate(self.operands) if x.dtype in FLOATS]
+        return floats if self.reference(*self.operands).dtype in FLOATS else []
+
+    def check(self, result, operands=None):
+        expected = self.reference(*(self.operands if operands is None else operands))
+        for actual, wanted in zip(jax.tree.leaves(result), jax.tree.leaves(expected), strict=True):
+            if self.tolerance:
+                assert_close(actual, wanted, self.tolerance)
+            else:
+                assert_same_bits(actual, wanted, any_nan=True)
 
 
-def _floats(*shape):
-    return random_array(shape, np.float32)
+def assert_close(actual, expected, tolerance):
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    actual, expected = (np.asarray(x, np.float64) for x in (actual, expected))
+    scale = np.linalg.norm(expected) + 0.1 * np.sqrt(expected.size)
+    assert np.linalg.norm(actual - expected) <= tolerance * scale
 
 
-def _terms(*shape):
+def entry(name, **calls):
+    CALLS.update({f"{name} {what}": call for what, call in calls.items()})
+    return lambda draw: RANDOM_CALLS.setdefault(name, draw)
+
+
+def call(name, reference, *operands, target=None, tolerance=0, **options):
+    """For a function and a reference that take the same options."""
+    function = partial(getattr(ops, name), **options)
+    return Call(function, partial(reference, **options), operands, (target,), tolerance)
+
+
+def mapped(single, *operands):
+    """A call under vmap, over those of these operands that are batched."""
+    axes = [0 if x.shape[:1] == (BATCH,) else None for x in operands]
+    return under_vmap(single, operands, axes)
+
+
+def under_vmap(single, operands, axes):
+    def function(*operands, **kw):
+        return jax.vmap(partial(single.function, **kw), axes)(*operands)
+
+    def reference(*operands):
+        return map_in_numpy(single.reference, operands, axes)
+
+    return Call(function, reference, tuple(operands), single.targets, single.tolerance)
+
+
+def rounded(reference):
+    """For a reference that gives wide sums."""
+
+    def narrowed(x, *operands, **options):
+        with np.errstate(over="ignore"):
+            return np.asarray(reference(x, *operands, **options) + 0).astype(x.dtype)
+
+    return narrowed
+
+
+def canonical(reference):
+    """For a reference that gives int64."""
+    return lambda *operands, **options: np.asarray(
+        reference(*operands, **options), jax.dtypes.canonicalize_dtype(int)
+    )
+
+
+def floats(*shape, seed=0):
+    return random_array(shape, np.float32, seed)
+
+
+def terms(*shape):
     return summable_array(shape, np.float32)
 
 
-CALLS = {
-    "diag_gather": Call(
-        "diag_gather_v1",
-        lambda x, **kw: ops.diag_gather(x, 4, 5, **kw),
-        lambda x: references.diag_gather(x, 4, 5),
-        (_floats(8, 2, 5, 9),),
+def with_size(shape, axis, *sizes):
+    axis %= len(shape)
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+@entry(
+    "diag_gather",
+    batched=call(
+        "diag_gather",
+        references.diag_gather,
+        floats(8, 2, 5, 9),
+        offset=4,
+        out_len=5,
+        target="diag_gather_v1",
     ),
-    "diag_scatter": Call(
-        "diag_scatter_v1",
-        lambda y, **kw: ops.diag_scatter(y, 4, 9, **kw),
-        lambda y: references.diag_scatter(y, 4, 9),
-        (_floats(8, 5, 5),),
+)
+def _(d, name="diag_gather"):
+    x, width = d.array((*d.shape(0, 2), d.size(), d.size())), d.size()
+    offset = d.choice(
+        d.integer(-width - 1, sum(x.shape[-2:])), x.shape[-2] - 1, 2**31 - 1, -(2**31)
+    )
+    return Call(
+        lambda x, offset, **kw: getattr(ops, name)(x, offset, width, **kw),
+        lambda x, offset: getattr(references, name)(x, offset, width),
+        (x, np.array(offset, np.int32)),
+    )
+
+
+@entry(
+    "diag_scatter",
+    batched=call(
+        "diag_scatter",
+        references.diag_scatter,
+        floats(8, 5, 5),
+        offset=4,
+        width=9,
+        target="diag_scatter_v1",
     ),
-    "gather rows of a shared table": Call(
-        "gather_v1",
-        ops.gather,
-        references.gather,
-        (_floats(12, 6), random_indices((8, 3), -12, 12)),
+)
+def _(d):
+    return RANDOM_CALLS["diag_gather"](d, "diag_scatter")
+
+
+def indexing(d):
+    """A shape, an axis of it, and a mode."""
+    shape = d.shape(1, 3)
+    axis = d.axis(shape)
+    return shape, axis, {"axis": axis, "mode": d.mode(shape[axis])}
+
+
+def indices_along(d, shape, axis):
+    return d.indices(
+        with_size(d.broadcast_from(shape, keeps_rank=True), axis, d.size()), shape[axis]
+    )
+
+
+gather = partial(call, "gather", references.gather, target="gather_v1")
+
+
+@entry(
+    "gather",
+    rows=gather(floats(12, 6), random_indices((8, 3), -12, 12)),
+    elements=gather(floats(12), random_indices(8, 0, 12)),
+    columns=gather(floats(8, 12), random_indices(5, 0, 12), axis=1),
+)
+def _(d):
+    shape, axis, options = indexing(d)
+    return gather(d.array(shape), d.indices(d.shape(0, 2), shape[axis]), fill_value=1, **options)
+
+
+take_along_axis = partial(call, "take_along_axis", references.take_along_axis, target="gather_v1")
+
+
+@entry("take_along_axis", batched=take_along_axis(floats(8, 12), random_indices((8, 5), 0, 12)))
+def _(d):
+    shape, axis, options = indexing(d)
+    data = d.array(with_size(d.broadcast_from(shape, keeps_rank=True), axis, shape[axis]))
+    return take_along_axis(data, indices_along(d, shape, axis), fill_value=1, **options)
+
+
+scatter_add = partial(call, "scatter_add", rounded(references.scatter_add), target="scatter_add_v1")
+
+
+@entry(
+    "scatter_add", columns=scatter_add(terms(8, 12), random_indices(5, 0, 12), terms(8, 5), axis=1)
+)
+def _(d):
+    shape, axis, options = indexing(d)
+    operand, indices = d.terms(shape), d.indices(d.shape(0, 2), shape[axis])
+    updates = d.terms(d.broadcast_from(with_size(shape, axis, *indices.shape)), [operand.dtype])
+    return scatter_add(operand, indices, updates, **options)
+
+
+along_axis = partial(
+    call,
+    "scatter_add_along_axis",
+    rounded(references.scatter_add_along_axis),
+    target="scatter_add_v1",
+)
+
+
+@entry(
+    "scatter_add_along_axis",
+    batched=along_axis(terms(8, 30000), random_indices((8, 5), 0, 3), terms(8, 5)),
+)
+def _(d):
+    shape, axis, options = indexing(d)
+    operand, indices = d.terms(shape), indices_along(d, shape, axis)
+    updates = d.terms(
+        d.broadcast_from(with_size(shape, axis, indices.shape[axis])), [operand.dtype]
+    )
+    return along_axis(operand, indices, updates, **options)
+
+
+segment_sum = partial(call, "segment_sum", rounded(references.segment_sum), target="scatter_add_v1")
+
+
+@entry(
+    "segment_sum",
+    mapped=mapped(segment_sum(num_segments=3), terms(8, 5, 40), random_indices((8, 5), 0, 3)),
+)
+def _(d):
+    data, segments = d.terms(d.shape(1, 3)), d.size()
+    ids = d.indices(data.shape[:1], segments)
+    if d.chance():
+        return segment_sum(data, ids, num_segments=segments)
+    # Not an operand, which vmap's test would shuffle.
+    ids.sort()
+    return Call(
+        lambda x, **kw: ops.segment_sum(x, ids, segments, indices_are_sorted=True, **kw),
+        lambda x: rounded(references.segment_sum)(x, ids, segments),
+        (data,),
+    )
+
+
+embedding_bag = partial(
+    call, "embedding_bag", rounded(references.embedding_bag), target="weighted_row_sums_v1"
+)
+
+
+def bag_weight_gradient(table, indices, cotangent, **kw):
+    bag = partial(ops.embedding_bag, table, indices, **kw)
+    return jax.vjp(
+        lambda weights: bag(weights=weights), jnp.ones_like(indices, jnp.result_type(table))
+    )[1](cotangent)[0]
+
+
+@entry(
+    "embedding_bag",
+    sums=embedding_bag(terms(12, 48), random_indices((8, 3), 0, 12)),
+    weight_gradient=Call(
+        bag_weight_gradient,
+        lambda table, indices, cotangent: np.einsum("bnd,bd->bn", table[indices], cotangent),
+        (terms(12, 48), random_indices((8, 3), 0, 12), terms(8, 48)),
+        ("row_dots_v1",),
     ),
-    "gather elements of a shared table": Call(
-        "gather_v1", ops.gather, references.gather, (_floats(12), random_indices(8, 0, 12))
-    ),
-    "gather shared columns": Call(
-        "gather_v1",
-        lambda x, i, **kw: ops.gather(x, i, 1, **kw),
-        lambda x, i: references.gather(x, i, 1),
-        (_floats(8, 12), random_indices(5, 0, 12)),
-    ),
-    "take_along_axis": Call(
-        "gather_v1",
-        ops.take_along_axis,
-        references.take_along_axis,
-        (_floats(8, 12), random_indices((8, 5), 0, 12)),
-    ),
-    "scatter_add at shared columns": Call(
-        "scatter_add_v1",
-        lambda x, i, u, **kw: ops.scatter_add(x, i, u, 1, **kw),
-        lambda x, i, u: references.scatter_add(x, i, u, 1).astype(x.dtype),
-        (_terms(8, 12), random_indices(5, 0, 12), _terms(8, 5)),
-    ),
-    "scatter_add_along_axis": Call(
-        "scatter_add_v1",
-        ops.scatter_add_along_axis,
-        lambda x, i, u: references.scatter_add_along_axis(x, i, u).astype(x.dtype),
-        (_terms(8, 30000), random_indices((8, 5), 0, 3), _terms(8, 5)),
-    ),
-    "segment_sum under vmap": Call(
-        "scatter_add_v1",
-        lambda x, i, **kw: jax.vmap(lambda x, i: ops.segment_sum(x, i, 3, **kw))(x, i),
-        lambda x, i: np.float32(
-            [references.segment_sum(*pair, 3) for pair in zip(x, i, strict=True)]
-        ),
-        (_terms(8, 5, 2), random_indices((8, 5), 0, 3)),
-    ),
-    "embedding_bag": Call(
-        "weighted_row_sums_v1",
-        ops.embedding_bag,
-        lambda x, i: references.embedding_bag(x, i).astype(x.dtype),
-        (_terms(12, 6), random_indices((8, 3), 0, 12)),
-    ),
-    "where with a shared mask": Call(
-        "where_v1",
+)
+def _(d):
+    table, is_ragged = d.terms(d.shape(1, 2, least=1), FLOATS + INTEGERS), d.chance()
+    indices = d.indices(d.shape(1, 1 if is_ragged else 2), len(table))
+    options = {"mode": d.mode(len(table)), "fill_value": 1, "padding_index": d.choice(None, 0, -1)}
+    if is_ragged:
+        options["offsets"] = np.sort(d.rng.integers(0, indices.size + 1, d.size() + 1, np.int32))
+    if d.chance():
+        options["weights"] = d.rng.integers(0, 3, indices.shape).astype(table.dtype)
+    return embedding_bag(table, indices, **options)
+
+
+def broadcasting(d, count):
+    shape = d.shape()
+    return [d.broadcast_from(shape) for _ in range(count)]
+
+
+mod = partial(call, "mod", references.mod, target="mod_v1")
+
+
+@entry(
+    "mod",
+    arrays=mod(floats(8, 6) * 9, floats(8, 6, seed=1)),
+    by_a_row=mod(floats(8, 6) * 9, floats(6, seed=1)),
+    by_a_scalar=mod(floats(8) * 9, floats(seed=1)),
+)
+def _(d):
+    dtypes = [d.dtype(INTEGERS + FLOATS)]
+    a, b = broadcasting(d, 2)
+    # XLA flushes the subnormals that small remainders would be in f16.
+    make = random_array if dtypes[0] in INTEGERS else summable_array
+    return mod(d.array(a, dtypes, make), d.array(b, dtypes, make), fmod=d.chance())
+
+
+@entry(
+    "where",
+    shared_mask=Call(
         lambda x, c, **kw: ops.where(c, x, -1.0, **kw),
         lambda x, c: np.where(c, x, -1.0),
-        (_floats(8, 6), _floats(6) > 0),
+        (floats(8, 6), floats(6) > 0),
+        ("where_v1",),
     ),
-    "logical_xor": Call(
-        "logical_v1", ops.logical_xor, np.logical_xor, (_floats(8, 6) > 0, _floats(6) > 0)
+)
+def _(d):
+    condition, x, y = broadcasting(d, 3)
+    dtypes = [d.dtype()]
+    return call(
+        "where",
+        np.where,
+        d.sparse(condition, [np.dtype(bool)]),
+        d.array(x, dtypes),
+        d.array(y, dtypes),
+    )
+
+
+def logical(name, *, target, operands):
+    bools = floats(8, 6) > 0, floats(6) > 0
+    make = partial(call, name, lambda *xs: getattr(np, name)(*(x != 0 for x in xs)), target=target)
+    entry(name, bools=make(*bools[:operands]))(
+        lambda d: make(*map(d.sparse, broadcasting(d, operands)))
+    )
+
+
+logical("logical_and", target="logical_v1", operands=2)
+logical("logical_or", target="logical_v1", operands=2)
+logical("logical_xor", target="logical_v1", operands=2)
+logical("logical_not", target="to_bool_v1", operands=1)
+
+astype = partial(call, "astype", lambda x, dtype: x.astype(dtype), target="from_bool_v1")
+
+
+@entry("astype", from_bool=astype(floats(8, 6) > 0, dtype=np.float16))
+def _(d):
+    reals = INTEGERS + FLOATS + FLOAT8
+    if d.chance():
+        return astype(d.sparse(d.shape(), reals), dtype=bool)
+    return astype(d.sparse(d.shape(), [np.dtype(bool)]), dtype=d.dtype(reals))
+
+
+def reduction(name, reference):
+    make = partial(
+        call, name, lambda x, **options: reference(x != 0, **options), target="reduce_truth_v1"
+    )
+
+    @entry(name, middle_axis=make(floats(8, 2, 3) > 0, axis=1))
+    def _(d):
+        x = d.sparse(d.shape(0, 5))
+        axis = d.choice(None, tuple(a for a in range(x.ndim) if d.chance()))
+        return make(x, axis=axis, keepdims=d.chance())
+
+
+reduction("all", np.all)
+reduction("any", np.any)
+reduction("count_nonzero", canonical(np.sum))
+
+allclose = partial(
+    call,
+    "allclose",
+    lambda a, b, **options: np.bool_(np.allclose(np.float64(a), np.float64(b), **options)),
+    target="allclose_v1",
+)
+
+
+@entry("allclose", mapped=mapped(allclose(rtol=0, atol=1), floats(8, 2), floats(2)))
+def _(d):
+    dtypes = [d.dtype(FLOATS + INTEGERS[:3])]
+    a, b = (
+        np.minimum(d.sparse(shape, [np.dtype(bool)]), 1).astype(*dtypes)
+        for shape in broadcasting(d, 2)
+    )
+    return allclose(a, b, rtol=d.choice(0, 2), atol=d.choice(0, 0.5, 1))
+
+
+@entry(
+    "nonzero",
+    mapped=mapped(
+        Call(
+            lambda x, **kw: ops.nonzero(x, size=20, **kw)[0],
+            lambda x: references.nonzero(x, 20)[0],
+            (),
+            ("nonzero_v1",),
+        ),
+        floats(8, 60) > 0,
     ),
-    "logical_not": Call("to_bool_v1", ops.logical_not, np.logical_not, (_floats(8, 6) > 0,)),
-    "astype": Call(
-        "from_bool_v1", lambda x, **kw: ops.astype(x, "f2", **kw), np.float16, (_floats(8, 6) > 0,)
-    ),
-    "any": Call(
-        "reduce_truth_v1",
-        lambda x, **kw: ops.any(x, 1, **kw),
-        lambda x: x.any(1),
-        (_floats(8, 2, 3) > 0,),
-    ),
-    "allclose under vmap": Call(
-        "allclose_v1",
-        lambda a, b, **kw: jax.vmap(lambda a: ops.allclose(a, b, 0, 1, **kw))(a),
-        lambda a, b: np.isclose(a, b, 0, 1).all(1),
-        (_floats(8, 2), _floats(2)),
-    ),
-    "nonzero under vmap": Call(
-        "nonzero_v1",
-        lambda x, **kw: jax.vmap(lambda x: ops.nonzero(x, size=1, **kw)[0])(x),
-        lambda x: np.int32(x.argmax(1, keepdims=True)),
-        (_floats(8, 6) > 0,),
-    ),
-    "compress under vmap": Call(
-        "compress_v1",
-        lambda x, c, **kw: jax.vmap(lambda x, c: ops.compress(c, x, size=1, **kw))(x, c),
-        lambda x, c: np.take_along_axis(x, c.argmax(1, keepdims=True), 1),
-        (_floats(8, 30), _floats(8, 30)[::-1] > 0),
-    ),
-    "strided_copy under vmap": Call(
-        "strided_copy_v1",
-        lambda x, **kw: jax.vmap(lambda x: ops.strided_copy(x, (3,), (-2,), 5, **kw))(x),
-        lambda x: x[:, ::-2],
-        (_floats(8, 6),),
-    ),
-    "transpose": Call(
-        "transpose_v1",
-        lambda x, **kw: ops.transpose(x, (0, 2, 1), **kw),
-        lambda x: x.mT,
-        (_floats(8, 3, 3),),
-    ),
-    "concatenate": Call(
-        "concatenate_v1",
-        lambda *xs, **kw: ops.concatenate(xs, 1, **kw),
-        lambda *xs: np.hstack(xs),
-        (_floats(8, 3), _floats(8, 2)),
-    ),
-    "mod by array": Call("mod_v1", ops.mod, np.mod, (_floats(8, 6) * 9, _floats(8, 6)[::-1])),
-    "mod by a shared row": Call("mod_v1", ops.mod, np.mod, (_floats(8, 6) * 9, _floats(6))),
-    "mod by a scalar": Call("mod_v1", ops.mod, np.mod, (_floats(8) * 9, _floats())),
-}
+)
+def _(d):
+    x = d.sparse(d.shape(1, 3))
+    return call("nonzero", references.nonzero, x, size=d.integer(0, x.size + 2), fill_value=7)
+
+
+compress = partial(call, "compress", references.compress, target="compress_v1")
+
+
+@entry("compress", mapped=mapped(compress(size=20), floats(8, 60, seed=1) > 0, floats(8, 60)))
+def _(d):
+    x = d.array(d.shape(1, 3))
+    axis = d.choice(None, d.axis(x.shape))
+    length = x.size if axis is None else x.shape[axis]
+    return compress(d.sparse((length,)), x, axis=axis, size=d.integer(0, length + 2), fill_value=1)
+
+
+strided_copy = partial(call, "strided_copy", references.strided_copy, target="strided_copy_v1")
+
+
+@entry(
+    "strided_copy", mapped=mapped(strided_copy(shape=(3,), strides=(-2,), offset=5), floats(8, 6))
+)
+def _(d):
+    shape = d.shape(least=1)
+    dense = np.cumprod([1, *shape[::-1]])
+    strides = [int(d.choice(*dense[:-1], 0, 2, 3) * d.choice(1, 1, -1)) for _ in shape]
+    strides = [s if abs(s) * n < 2**21 else 1 for s, n in zip(strides, shape, strict=True)]
+    reaches = [s * (n - 1) for s, n in zip(strides, shape, strict=True)]
+    offset = d.integer(0, 20) - sum(min(reach, 0) for reach in reaches)
+    x = d.array((offset + sum(max(reach, 0) for reach in reaches) + d.integer(1, 3),))
+    return strided_copy(x, shape=shape, strides=strides, offset=offset)
+
+
+transpose = partial(call, "transpose", np.transpose, target="transpose_v1")
+
+
+@entry("transpose", last_two=transpose(floats(8, 3, 3), axes=(0, 2, 1)))
+def _(d):
+    x = d.array(d.shape(0, 6))
+    return transpose(x, axes=d.rng.permutation(x.ndim).tolist())
+
+
+def concatenate(*parts, axis):
+    return Call(
+        lambda *xs, **kw: ops.concatenate(xs, axis, **kw),
+        lambda *xs: np.concatenate(xs, axis),
+        parts,
+        ("concatenate_v1",),
+    )
+
+
+@entry("concatenate", columns=concatenate(floats(8, 3), floats(8, 2), axis=1))
+def _(d):
+    shape, dtypes = d.shape(1), [d.dtype()]
+    axis = d.axis(shape)
+    sizes = [shape[axis], *(d.integer(0, shape[axis] + 1) for _ in range(d.choice(0, 1, 2, 19)))]
+    return concatenate(*(d.array(with_size(shape, axis, n), dtypes) for n in sizes), axis=axis)
+
+
+def attention(arrays, cotangent, *, results, **options):
+    """Gives these of the result and the gradients. For gradients, the cotangent is an operand."""
+    names = attention_reference.FLOATS
+
+    def function(*operands, **kw):
+        def attend(*xs):
+            return ops.relative_attention(**dict(zip(names, xs, strict=True)), **options, **kw)
+
+        if results == 0:
+            return attend(*operands)
+        out, pull_back = jax.vjp(attend, *operands[:-1])
+        return [out, *pull_back(operands[-1])][results]
+
+    def reference(*operands):
+        dtype, arrays = np.result_type(*operands), dict(zip(names, operands, strict=False))
+        slope = operands[0 if results == 0 else -1]
+        return [
+            x.astype(dtype)
+            for x in attention_reference.attend(arrays, slope, rounds_to=dtype, **options)
+        ][results]
+
+    operands = (*arrays.values(), *[cotangent] * (results != 0))
+    targets = ("relative_attention_v1", "relative_attention_gradients_v1")[: 1 + (results != 0)]
+    return Call(function, reference, operands, targets, tolerance=0.03)
+
+
+_ATTENDED = attention_reference.make_inputs(jnp.bfloat16, 8, 100, 12, 2, 64, fewer=(2, 2, 1))
+
+
+@entry(
+    "relative_attention",
+    forward=attention(*_ATTENDED, results=0),
+    query_gradient=attention(*_ATTENDED, results=1),
+)
+def _(d):
+    batch, heads, queries, keys = d.size(1, 3), d.size(1, 4), d.size(1, 400), d.size(1, 400)
+    chunk = d.choice(*(n for n in range(1, 50) if (keys - queries) % n == 0))
+    masks = {
+        "query_seq_lengths": d.rng.integers(-1, queries + 2, batch),
+        "key_value_seq_lengths": d.rng.integers(-1, keys + 2, batch),
+        "key_value_seq_starts": d.rng.integers(-1, keys // 2 + 1, batch),
+        "is_causal": True,
+        "local_window_size": (d.integer(0, keys), d.integer(0, 150)),
+        "chunk_size": chunk,
+    }
+    options = {name: x for name, x in masks.items() if d.chance(0.3)}
+    fewer = [d.choice(1, heads) for _ in range(2)]
+    size = d.integer(1, 128 if d.long_axis is None else 8)
+    inputs = attention_reference.make_inputs(
+        d.dtype(FLOATS[:2]),
+        batch,
+        queries,
+        keys,
+        heads,
+        size,
+        rows=d.size(1, 600),
+        fewer=(fewer[0], *fewer),
+        seed=d.integer(0, 99),
+    )
+    return attention(*inputs, results=slice(None), offset=d.integer(-5, queries + 5), **options)

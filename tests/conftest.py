@@ -23,6 +23,7 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail if JAX finds no GPU")
+    parser.addoption("--random-cases", type=int, default=300, help="how many random calls to check")
 
 
 def pytest_configure(config):

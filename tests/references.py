@@ -2,6 +2,7 @@
 
 import itertools
 
+import jax
 import numpy as np
 
 
@@ -102,9 +103,26 @@ def embedding_bag(
         out[bag] = np.tensordot(weights[live].astype(rows.dtype), rows[live], 1)
         if combiner == "mean":
             out[bag] /= max(len(live), 1)
-    return out.reshape(*shape, *table.shape[1:])
+    return out.reshape((*shape, *table.shape[1:]))
 
 
 def mod(a, b, fmod=False):
     with np.errstate(all="ignore"):
         return (np.fmod if fmod else np.mod)(a, b)
+
+
+def nonzero(x, size, fill_value=0):
+    dtype = jax.dtypes.canonicalize_dtype(int)
+    return tuple(np.append(i, [fill_value] * size)[:size].astype(dtype) for i in np.nonzero(x != 0))
+
+
+def compress(condition, x, *, size, axis=None, fill_value=0):
+    x, axis = (x.ravel(), 0) if axis is None else (x, axis)
+    return gather(x, nonzero(condition, size, x.shape[axis])[0], axis, fill_value=fill_value)
+
+
+def strided_copy(x, shape, strides, offset=0):
+    byte_strides = [stride * x.itemsize for stride in strides]
+    return np.ndarray(
+        shape, x.dtype, x.ravel().view(np.uint8), offset * x.itemsize, byte_strides
+    ).copy()

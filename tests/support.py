@@ -105,7 +105,7 @@ def map_in_numpy(function, operands, in_axes):
         [x if a is None else x.take(i, a) for x, a in zip(operands, in_axes, strict=True)]
         for i in range(size)
     )
-    return np.stack([function(*example) for example in examples])
+    return jax.tree.map(lambda *xs: np.stack(xs), *(function(*example) for example in examples))
 
 
 def spec(shape, dtype=np.float32):

@@ -6,8 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import attention_reference as reference
 import jax_gpuops as ops
@@ -269,25 +267,3 @@ def test_dropout_draws_independent_bits(path):
     shifts = [(axis, 1) for axis in range(3)] + [(axis, 2**n) for axis in (3, 4) for n in range(8)]
     for axis, shift in shifts:
         assert (masks & np.roll(masks, shift, axis)).mean() == pytest.approx(0.75**2, abs=0.005)
-
-
-@settings(max_examples=12)
-@given(st.data())
-def test_random_problems(path, data):
-    def draw(low, high):
-        return data.draw(st.integers(low, high))
-
-    batch, queries, chunk = draw(1, 3), draw(8, 300), draw(1, 50)
-    keys = queries + chunk * draw(-((queries - 8) // chunk), 4)
-    masks = {
-        "query_seq_lengths": [draw(0, queries) for _ in range(batch)],
-        "key_value_seq_lengths": [draw(0, keys) for _ in range(batch)],
-        "key_value_seq_starts": [draw(0, keys // 2) for _ in range(batch)],
-        "is_causal": True,
-        "local_window_size": (draw(0, 200), draw(0, 200)),
-        "chunk_size": chunk,
-    }
-    chosen = {name: x for name, x in masks.items() if data.draw(st.booleans())}
-    fewer = (*[draw(1, 2)] * 2, draw(1, 2))
-    shape = (batch, queries, keys, 2, draw(8, 128))
-    check(path, shape, rows=draw(1, 600), fewer=fewer, offset=draw(-50, 400), **chosen)

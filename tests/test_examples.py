@@ -1,6 +1,7 @@
 import runpy
 from pathlib import Path
 
+import jax
 import pytest
 
 from support import HAS_GPU
@@ -26,3 +27,16 @@ def test_embedding_model_learns_and_repeats(capsys):
     our_loss, their_loss = (float(line.split()[2].rstrip(",")) for line in (ours, theirs))
     assert our_loss == pytest.approx(their_loss, abs=1e-2)
     assert our_loss < 2.5  # Guessing gives ln 16 = 2.77.
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # From flax.
+def test_encoder_agrees_with_jax_and_when_streaming(capsys, monkeypatch):
+    pytest.importorskip("flax.nnx", exc_type=ImportError)
+    # The small model, on a GPU too. The example exits if a difference is too large.
+    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
+    with jax.default_matmul_precision("highest"):
+        assert run("fastconformer", capsys).count("differ by") == 3
+
+
+def test_sharded_embedding_needs_one_all_reduce(capsys):
+    assert run("sharded_embedding.py", capsys).endswith("collectives: all-reduce\n")

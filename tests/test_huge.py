@@ -1,15 +1,19 @@
 """Offsets past 2^31 and 2^32. Inputs are made and results are checked on the device."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import pytest
 from jax import lax
 
 import jax_gpuops as ops
+from calls import CALLS
 
 pytestmark = [pytest.mark.huge, pytest.mark.xdist_group("huge"), pytest.mark.usefixtures("x64")]
 
 ROWS = 2**17 + 3
+BUDGET_BYTES = 24 << 30
 
 
 def pattern(row, column):
@@ -23,6 +27,42 @@ def make(shape, value=pattern):
 
 def assert_is(actual, value):
     assert jax.jit(lambda x: (x == make(x.shape, value)).all())(actual)
+
+
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+def test_batch_repeated_past_2_to_the_32(call):
+    """Every batched array passes 2^32 elements where all fit the budget, and the largest always."""
+    # Seven examples, so that an offset which wraps at a power of two lands on another one.
+    examples = [
+        x[:7] if batched else x for x, batched in zip(call.operands, call.is_batched, strict=True)
+    ]
+    examples = [
+        x.astype({"float32": "f2", "int32": "i1"}.get(x.dtype.name, x.dtype)) for x in examples
+    ]
+    expected = call.function(*examples)
+    repeated = [expected, *itertools.compress(examples, call.is_batched)]
+    sizes = [x.size for x in repeated]
+    affordable = BUDGET_BYTES // sum(x.nbytes for x in repeated)
+    repeats = max(min(2**32 // min(sizes), affordable), 2**32 // max(sizes)) + 1
+
+    @jax.jit
+    def repeat(x):
+        return jnp.broadcast_to(x, (repeats, *x.shape)).reshape(-1, *x.shape[1:])
+
+    operands = [
+        repeat(x) if batched else x for x, batched in zip(examples, call.is_batched, strict=True)
+    ]
+    result = jax.jit(call.function)(*operands)
+    assert jax.jit(lambda x: (x.reshape(repeats, *expected.shape) == expected).all())(result)
+
+
+def test_compaction_writes_past_2_to_the_32():
+    x = make((1, 2**32 + 99)).ravel()
+    is_kept = make((1, x.size), lambda r, c: c >= 5).ravel()
+    assert_is(ops.compress(is_kept, x, size=2**32 + 94)[None], lambda r, c: pattern(r, c + 5))
+    del x
+    (found,) = ops.nonzero(is_kept, size=2**31 + 9)
+    assert jax.jit(lambda x: (x == jnp.arange(5, 2**31 + 14)).all())(found)
 
 
 def test_last_row_at_offset_2_to_the_31():

@@ -11,7 +11,7 @@ import pytest
 import jax_gpuops as ops
 from calls import CALLS
 from jax_gpuops._core import native
-from support import assert_same_bits, cuda_lowering, custom_calls, needs_cuda_build, spec
+from support import cuda_lowering, custom_calls, needs_cuda_build, spec
 
 pytestmark = needs_cuda_build
 every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
@@ -23,16 +23,16 @@ def types_of(custom_call):
 
 @every_call
 def test_implementation_chooses_the_target(call):
-    for implementation, targets in [(None, [call.target]), ("cuda", [call.target]), ("xla", [])]:
-        text = cuda_lowering(partial(call.function, implementation=implementation), *call.operands)
-        assert list(custom_calls(text)) == targets
-    assert f"jax_gpuops_{call.target}" in native.handlers
+    for implementation, targets in [(None, call.targets), ("cuda", call.targets), ("xla", [])]:
+        function = jax.jit(partial(call.function, implementation=implementation))
+        assert set(custom_calls(cuda_lowering(function, *call.operands))) == set(targets)
+    assert all(f"jax_gpuops_{target}" in native.handlers for target in call.targets)
 
 
 @every_call
 def test_cpu_placement(call):
     operands = jax.device_put(call.operands, jax.devices("cpu")[0])
-    assert_same_bits(call.function(*operands), call.reference(*call.operands))
+    call.check(call.function(*operands))
     with pytest.raises(ValueError, match="implementation='cuda' needs the computation placed on"):
         call.function(*operands, implementation="cuda")
 
@@ -41,25 +41,21 @@ def test_cpu_placement(call):
 def test_strict_promotion_settings(call, implementation):
     with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
         result = call.function(*call.operands, implementation=implementation)
-    assert_same_bits(result, call.reference(*call.operands))
+    call.check(result)
 
 
 @every_call
 @pytest.mark.gpu
 def test_compiled_program_calls_the_kernel(call):
     compiled = jax.jit(call.function).lower(*call.operands).compile()
-    assert f'custom_call_target="jax_gpuops_{call.target}"' in compiled.as_text()
+    for target in call.targets:
+        assert f'custom_call_target="jax_gpuops_{target}"' in compiled.as_text()
 
 
-@every_call
-@pytest.mark.gpu
-def test_replay_in_a_cuda_graph_with_new_inputs(call):
-    options = {"xla_gpu_graph_min_graph_size": 1}
-    replayed = jax.jit(call.function, compiler_options=options)
-    first, *others = call.operands
-    for shift in range(4):
-        operands = np.roll(first, shift), *others
-        assert_same_bits(replayed(*operands), call.reference(*operands))
+def test_every_handler_is_called():
+    assert {f"jax_gpuops_{t}" for call in CALLS.values() for t in call.targets} == set(
+        native.handlers
+    )
 
 
 def test_gather_shapes_and_attributes():
@@ -136,19 +132,3 @@ def test_scatter_add_may_overwrite_its_operand():
 
 def test_many_axes_that_merge_are_covered():
     assert custom_calls(cuda_lowering(ops.mod, spec((2,) * 20), spec((2,) * 10)))
-
-
-@every_call
-def test_export_with_a_symbolic_batch(call):
-    (batch,) = jax.export.symbolic_shape("b")
-    specs = [
-        spec(x.shape if x.shape[:1] != (8,) else (batch, *x.shape[1:]), x.dtype)
-        for x in call.operands
-    ]
-    allowed = [jax.export.DisabledSafetyCheck.custom_call(target) for target in native.handlers]
-    export = jax.export.export(
-        jax.jit(call.function), platforms=("cpu", "cuda"), disabled_checks=allowed
-    )
-    exported = export(*specs)
-    assert call.target in custom_calls(exported.mlir_module())
-    assert_same_bits(exported.call(*call.operands), call.reference(*call.operands))

@@ -1,77 +1,160 @@
-"""With the first axis sharded over four host devices, the values are right and nothing moves."""
+"""Values and collectives on four host devices. test_partitioning.py covers the kernels' calls."""
 
-from functools import partial
+import itertools
+import re
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from jax.sharding import AxisType, NamedSharding
 
-import support
-from calls import CALLS
-from support import assert_same_bits
+import jax_gpuops as ops
+from calls import CALLS, assert_close
+from meshes import (
+    MODES,
+    batch_specs,
+    collectives,
+    gradient_of,
+    in_mode,
+    make_mesh,
+    shardings,
+    summed_arrays,
+)
 
 every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
-DIFFERENTIABLE = {
-    name: c
-    for name, c in CALLS.items()
-    if c.operands[0].dtype == c.reference(*c.operands).dtype == np.float32
-}
-# Host devices have no kernels.
-IMPLEMENTATION = "xla" if support.HAS_GPU else support.IMPLEMENTATIONS[-1]
+every_mode = pytest.mark.parametrize("mode", MODES)
+DIFFERENTIABLE = {name: call for name, call in CALLS.items() if call.differentiable}
 
 
-def make_mesh(axis_type):
-    return jax.make_mesh((4,), ("x",), (axis_type,), devices=jax.devices("cpu"))
+def host_mesh(mode, shape=(4,)):
+    return make_mesh(mode, jax.devices("cpu"), shape)
 
 
-def specs_of(call):
-    return tuple(jax.P("x") if x.shape[:1] == (8,) else jax.P() for x in call.operands)
+def run_sharded(function, operands, mesh, specs):
+    """The result, and the compiled program."""
+    with jax.set_mesh(mesh):
+        placed = jax.device_put(tuple(operands), shardings(mesh, specs))
+        compiled = jax.jit(function).lower(*placed).compile()
+        return compiled(*placed), compiled.as_text()
 
 
-def place(call, mesh):
-    return jax.device_put(call.operands, tuple(NamedSharding(mesh, s) for s in specs_of(call)))
-
-
-def function_of(call):
-    return partial(call.function, implementation=IMPLEMENTATION)
+def assert_same_gradients(call, actual, function):
+    expected = jax.jit(gradient_of(call, function))(*call.operands)
+    for position in call.differentiable:
+        assert_close(actual[position], expected[position], call.tolerance or 1e-5)
 
 
 @every_call
-@pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit])
-def test_batch_axis_stays_sharded(call, axis_type):
-    mesh = make_mesh(axis_type)
-    with jax.set_mesh(mesh):
-        operands = place(call, mesh)
-        compiled = jax.jit(function_of(call)).lower(*operands).compile()
-        result = compiled(*operands)
-    assert_same_bits(result, call.reference(*call.operands))
+@every_mode
+def test_batch_axis_stays_sharded(call, mode):
+    result, text = run_sharded(
+        in_mode(call, mode), call.operands, host_mesh(mode), batch_specs(call)
+    )
+    call.check(result)
     assert result.sharding.spec[0] == "x"
-    assert "all-gather" not in compiled.as_text()
+    assert not collectives(text)
 
 
 @pytest.mark.parametrize("call", DIFFERENTIABLE.values(), ids=DIFFERENTIABLE)
-@pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit, AxisType.Manual])
-def test_gradient_matches_one_device(call, axis_type):
-    def gradient(function, *operands):
-        return jax.jit(jax.grad(lambda *xs: (function(*xs) ** 2).sum()))(*operands)
+@every_mode
+def test_each_shared_gradient_takes_one_all_reduce(call, mode):
+    function = gradient_of(call, in_mode(call, mode))
+    gradients, text = run_sharded(function, call.operands, host_mesh(mode), batch_specs(call))
+    assert_same_gradients(call, gradients, call.function)
+    if mode != "automatic":
+        assert set(collectives(text)) <= {"all-reduce"}
+        assert summed_arrays(text) <= sum(not call.is_batched[i] for i in call.differentiable)
 
-    function = function_of(call)
-    expected = gradient(function, *call.operands)
-    mesh = make_mesh(AxisType.Auto if axis_type == AxisType.Auto else AxisType.Explicit)
-    if axis_type == AxisType.Manual:
-        function = jax.shard_map(function, in_specs=specs_of(call), out_specs=jax.P("x"))
-    with jax.set_mesh(mesh):
-        np.testing.assert_allclose(gradient(function, *place(call, mesh)), expected, rtol=1e-5)
+
+@every_call
+@pytest.mark.parametrize("mode", MODES[:2])
+@pytest.mark.parametrize("seed", range(2))
+def test_any_other_sharding(call, mode, seed):
+    rng = np.random.default_rng(seed)
+
+    def random_spec(x):
+        even = [axis for axis, size in enumerate(x.shape) if size % 2 == 0]
+        names = dict(zip(rng.permutation(even), rng.permutation(["x", "y"]).tolist(), strict=False))
+        return jax.P(*(names.get(axis) for axis in range(x.ndim)))
+
+    def function(*operands):
+        return call.function(*operands), call.differentiable and gradient_of(call, call.function)(
+            *operands
+        )
+
+    specs = [random_spec(x) for x in call.operands]
+    try:
+        (result, gradients), _ = run_sharded(
+            function, call.operands, host_mesh(mode, (2, 2)), specs
+        )
+    except ValueError as error:
+        if mode == "explicit" and re.search("passed to vmap|argument to VJP function", str(error)):
+            pytest.skip("JAX's own vmap or vjp refuses this sharding")
+        raise
+    call.check(result)
+    if call.differentiable:
+        assert_same_gradients(call, gradients, call.function)
 
 
 @every_call
 def test_scan_carry_stays_varying(call):
     def per_shard(*operands):
-        step = partial(function_of(call), *operands)
-        return lax.scan(lambda *_: (step(), None), step(), length=2)[0]
+        return lax.scan(
+            lambda *_: (call.function(*operands), None), call.function(*operands), length=2
+        )[0]
 
-    mesh = make_mesh(AxisType.Explicit)
-    mapped = jax.shard_map(per_shard, mesh=mesh, in_specs=specs_of(call), out_specs=jax.P("x"))
-    assert_same_bits(jax.jit(mapped)(*place(call, mesh)), call.reference(*call.operands))
+    mapped = jax.shard_map(per_shard, in_specs=batch_specs(call), out_specs=jax.P("x"))
+    call.check(run_sharded(mapped, call.operands, host_mesh("shard_map"), batch_specs(call))[0])
+
+
+def table_gradient(read):
+    return lambda terms, ids: jax.vjp(lambda t: read(t, ids), jnp.zeros((3, 2), terms.dtype))[1](
+        terms
+    )[0]
+
+
+SUMS = {
+    "segment_sum": (lambda terms, ids: ops.segment_sum(terms, ids, 3), 0),
+    "scatter_add": (
+        lambda terms, ids: ops.scatter_add(jnp.full((3, 2), 8, terms.dtype), ids, terms),
+        8,
+    ),
+    "gather": (table_gradient(ops.gather), 0),
+    "embedding_bag": (
+        table_gradient(lambda table, ids: ops.embedding_bag(table, ids[..., None])),
+        0,
+    ),
+}
+
+
+@pytest.mark.parametrize(("function", "start"), SUMS.values(), ids=SUMS)
+@pytest.mark.parametrize("shape", [(1024,), (4, 256)])
+def test_sum_of_sharded_terms_is_rounded_once(function, start, shape):
+    # Three shards sum to 257, which bf16 would round to 256, and the last to -768.
+    terms = np.ones((4, 256, 2), jnp.bfloat16)
+    terms[:3, 0], terms[3] = 2, -3
+    operands = terms.reshape(*shape, 2), np.ones(shape, np.int32)
+    result, text = run_sharded(function, operands, host_mesh("explicit"), [jax.P("x")] * 2)
+    assert result.tolist() == [[start] * 2, [start + 3] * 2, [start] * 2]
+    assert collectives(text) == ["all-reduce"]
+
+
+@every_mode
+def test_each_shard_has_its_own_dropout(mode):
+    def attend(value, key):
+        zeros = jnp.zeros_like(value)
+        positions = jnp.zeros(value.shape[1:])
+        return ops.relative_attention(
+            zeros, zeros, value, positions, dropout_rate=0.5, dropout_key=key
+        )
+
+    specs = jax.P("x"), jax.P()
+    function = (
+        jax.shard_map(attend, in_specs=specs, out_specs=specs[0]) if mode == "shard_map" else attend
+    )
+    value = np.broadcast_to(np.eye(16, dtype=np.float32)[:, None], (8, 16, 2, 16))
+    weights, text = run_sharded(function, (value, jax.random.key(0)), host_mesh(mode), specs)
+    masks = np.asarray(weights).swapaxes(1, 2).reshape(16, -1) != 0
+    assert all((a != b).mean() > 0.3 for a, b in itertools.combinations(masks, 2))
+    assert not collectives(text)

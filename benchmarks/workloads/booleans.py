@@ -98,8 +98,8 @@ def nonzero(target: Target) -> Workload:
     )
 
 
-def compress(target: Target) -> Workload:
-    size = 40 * M
+def compress(target: Target | None, factor: int = 1) -> Workload:
+    count, size = 64 * M * factor, 40 * M * factor
 
     def by_positions(mask: jax.Array, x: jax.Array) -> jax.Array:
         return x.at[jnp.nonzero(mask, size=size, fill_value=len(x))].get(mode="fill", fill_value=0)
@@ -109,13 +109,13 @@ def compress(target: Target) -> Workload:
         return jnp.zeros(size, x.dtype).at[slots].set(x, mode="drop", unique_indices=True)
 
     return Workload(
-        "compress f32 (64M,), half true, size 40M",
-        [bools(0.5, 64 * M), values("f32", 64 * M)],
+        f"compress f32 {show(count)}, half true, size {size // M}M",
+        [bools(0.5, count), values("f32", count)],
         lambda mask, x: ops.compress(mask, x, size=size),
         xla=[lambda mask, x: jnp.compress(mask, x, size=size), by_positions, by_scatter],
         # PyTorch's result is not padded to `size`, which is less work.
         torch=[lambda _, mask, x: x[mask]],
-        floor_bytes=5 * 64 * M + 4 * size,
+        floor_bytes=5 * count + 4 * size,
         target=target,
         peer_omits_padding=True,
     )

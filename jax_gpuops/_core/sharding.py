@@ -5,10 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import lax
 from jax.sharding import NamedSharding, PartitionSpec
 
-from jax_gpuops._core.signature import Aval, Signature
+from jax_gpuops._core.signature import Aval, Shape, Signature
+from jax_gpuops._core.sums import widen
 
 
 def vary_alike(operands: Sequence[jax.Array]) -> list[jax.Array]:
@@ -35,8 +37,8 @@ def _mesh(avals: Sequence[Aval]) -> Any:
 def _specs(
     avals: Sequence[Aval], signature: Signature
 ) -> tuple[list[PartitionSpec], PartitionSpec]:
-    """The result takes each axis's sharding from the first operand that has one to give."""
-    runs_along = signature.runs_along(avals)
+    """The operands' and the work's, which takes each axis's from the first operand that has one."""
+    runs_along = signature.splits_along(avals)
     result: list[Any] = [None] * len(signature.shape)
     taken: set[str] = set()
     for aval, along in zip(avals, runs_along, strict=True):
@@ -66,16 +68,13 @@ def shard_alike(operands: Sequence[jax.Array], signature: Signature) -> list[jax
 
 
 def _result_specs(avals: Sequence[Aval], signature: Signature) -> list[PartitionSpec]:
-    spec = _specs(avals, signature)[1]
-    return [
-        PartitionSpec(
-            *(
-                None if size == 1 != full else entry
-                for size, full, entry in zip(shape, signature.shape, spec, strict=True)
-            )
-        )
-        for shape, _ in signature.results
-    ]
+    work = _specs(avals, signature)[1]
+
+    def spec(shape: Shape) -> PartitionSpec:
+        sums = {*signature.summed_axes, *(a for a, n in enumerate(shape) if n == 1)}
+        return PartitionSpec(*(None if a in sums else entry for a, entry in enumerate(work)))
+
+    return [spec(shape) for shape, _ in signature.results]
 
 
 def result_avals(avals: Sequence[Aval], signature: Signature) -> list[Aval]:
@@ -112,13 +111,24 @@ def per_shard(
     mesh = _mesh(avals)
     if not mesh.explicit_axes:
         return function
-    operand_specs, whole = _specs(avals, signature)
+    operand_specs, work = _specs(avals, signature)
     result_specs = _result_specs(avals, signature)
+    sums_over = [
+        tuple(a for a in _axis_names(work) if a not in _axis_names(spec)) for spec in result_specs
+    ]
 
     def with_sums_finished(*shards: jax.Array) -> list[jax.Array]:
+        operands = list(shards)
+        if sums_over[0]:
+            # Partial sums stay wide, so that the whole sum is rounded once.
+            operands = [widen(x) if x.dtype == signature.dtype else x for x in operands]
+            if signature.start is not None:
+                operands[signature.start] = jnp.where(
+                    lax.axis_index(sums_over[0]) == 0, operands[signature.start], 0
+                )
+        partial_sums = zip(function(*operands), sums_over, signature.results, strict=True)
         return [
-            lax.psum(x, tuple(a for a in _axis_names(whole) if a not in _axis_names(spec)))
-            for x, spec in zip(function(*shards), result_specs, strict=True)
+            lax.psum(x, axes).astype(dtype) if axes else x for x, axes, (_, dtype) in partial_sums
         ]
 
     return jax.shard_map(

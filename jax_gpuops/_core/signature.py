@@ -32,6 +32,10 @@ class Signature:
     whole_axes: Sequence[Collection[int]] = ()
     # The axes that a kernel sees, where broadcast patterns alone do not decide which ones merge.
     kernel_rank: int | None = None
+    # The axes over which the result is a sum. Shards may sum their own terms, and add up after.
+    summed_axes: Collection[int] = ()
+    # The operand, if any, that the sums are added to.
+    start: int | None = None
     # Further results. Along an axis that can be sharded, each runs like the first, or has size 1
     # and is a sum over it.
     others: Sequence[Result] = ()
@@ -55,6 +59,18 @@ class Signature:
                 for axis, size in enumerate(x.shape)
             ]
             for x, whole in zip(operands, wholes, strict=False)
+        ]
+
+    def splits_along(self, operands: Sequence[Any]) -> list[list[bool]]:
+        """As `runs_along`, but with the terms of sums too."""
+        return [
+            [
+                size != 1 and position != self.start if axis in self.summed_axes else runs
+                for axis, (size, runs) in enumerate(zip(x.shape, along, strict=True))
+            ]
+            for position, (x, along) in enumerate(
+                zip(operands, self.runs_along(operands), strict=True)
+            )
         ]
 
     def merged_rank(self, operands: Sequence[Any]) -> int:

@@ -223,7 +223,7 @@ def _embedding_bag(
         size=size,
         summed=(),
         orders=(Method.SORT, order),
-        fill=fill,
+        fill=np.frombuffer(fill, table.dtype).astype(wide).tobytes(),
         implementation=implementation,
     )
     if combiner == "mean" and not divides_first:

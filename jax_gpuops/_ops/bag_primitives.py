@@ -2,7 +2,8 @@
 
 Matrices are `(..., rows, width)`, lists of entries are `(..., entries, 1)`, and leading axes
 broadcast. An entry names a row of each of two matrices. A negative row leaves the entry out, as
-does a second row past the end; a first row past the end reads `fill`.
+does a second row past the end; a first row past the end reads `fill`, which is held in the
+weights' dtype, so that it outlasts a widening of the matrix.
 """
 
 import math
@@ -13,10 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jax_gpuops._core import sums
 from jax_gpuops._core.custom_call import custom_call, pattern
 from jax_gpuops._core.operation import Operation, align_mapped_axes, is_undefined_primal, shift_axis
 from jax_gpuops._core.signature import Aval, Shape, Signature
-from jax_gpuops._ops import modes, scatter_plan, sums, xla_indexing
+from jax_gpuops._ops import modes, scatter_plan, xla_indexing
 from jax_gpuops._ops.scatter_plan import Method
 
 
@@ -38,6 +40,10 @@ def _rows_xla(matrix: jax.Array, rows: jax.Array, fill: Any) -> jax.Array:
     )
 
 
+def _value(fill: bytes, matrix: jax.Array) -> np.ndarray:
+    return np.frombuffer(fill, weight_dtype(matrix.dtype)).astype(matrix.dtype)
+
+
 def _zero(fill: bytes) -> bytes:
     return bytes(len(fill))
 
@@ -51,7 +57,12 @@ def _row_sums_signature(
     matrix: Aval, *lists: Aval, size: Any, summed: tuple[int, ...], **_: Any
 ) -> Signature:
     batch = sums.reduced_shape(_entries_shape([matrix], lists)[:-2], summed)
-    return Signature((*batch, size, matrix.shape[-1]), matrix.dtype, whole_axes=[[-2, -1]] * 4)
+    return Signature(
+        (*batch, size, matrix.shape[-1]),
+        matrix.dtype,
+        whole_axes=[[-2, -1]] * 4,
+        summed_axes=summed,
+    )
 
 
 def _row_sums_xla(
@@ -65,7 +76,7 @@ def _row_sums_xla(
     **params: Any,
 ) -> jax.Array:
     lists = (weights, sources, targets)
-    rows = _rows_xla(matrix, sources, np.frombuffer(fill, matrix.dtype)[0])
+    rows = _rows_xla(matrix, sources, _value(fill, matrix)[0])
     terms = jnp.where(sources < 0, 0, weights * rows)
     terms = jnp.broadcast_to(terms, (*_entries_shape([matrix], lists)[:-1], matrix.shape[-1]))
     if orders[1] == Method.PRESORTED_COMPLETE and params["size"] == 1:
@@ -84,8 +95,6 @@ def _row_sums_cuda(
     summed: tuple[int, ...],
     **_: Any,
 ) -> jax.Array:
-    value = np.frombuffer(fill, matrix.dtype)
-
     def run(signature: Signature, matrix: jax.Array, *lists: jax.Array) -> jax.Array:
         entries = math.prod(_entries_shape([matrix], lists))
         largest = entries + matrix.size + math.prod(signature.shape)
@@ -98,7 +107,7 @@ def _row_sums_cuda(
             *lists,
             scratch_bytes=plan.scratch_bytes,
             method=int(plan.method),
-            fill=pattern(value.astype(matrix.dtype).tobytes()),
+            fill=pattern(_value(fill, matrix).tobytes()),
         )
 
     return sums.without_float8(run, signature, matrix, *lists)
@@ -180,17 +189,15 @@ def _row_dots_signature(a: Aval, b: Aval, *lists: Aval, **_: Any) -> Signature:
 def _row_dots_xla(
     a: jax.Array, b: jax.Array, a_rows: jax.Array, b_rows: jax.Array, *, fill: bytes, **_: Any
 ) -> jax.Array:
-    products = _rows_xla(a, a_rows, np.frombuffer(fill, a.dtype)[0]) * _rows_xla(b, b_rows, 0)
+    products = _rows_xla(a, a_rows, _value(fill, a)[0]) * _rows_xla(b, b_rows, 0)
     counts = (a_rows >= 0) & (b_rows >= 0) & (b_rows < b.shape[-2])
     return jnp.where(counts, products.sum(-1, keepdims=True), 0)
 
 
 def _row_dots_cuda(signature: Signature, *operands: jax.Array, fill: bytes, **_: Any) -> jax.Array:
-    value = np.frombuffer(fill, operands[0].dtype)
-
     def run(signature: Signature, *operands: jax.Array) -> jax.Array:
-        fill = pattern(value.astype(operands[0].dtype).tobytes())
-        return custom_call("row_dots_v1", signature, *operands, fill=fill)
+        value = _value(fill, operands[0])
+        return custom_call("row_dots_v1", signature, *operands, fill=pattern(value.tobytes()))
 
     return sums.without_float8(run, signature, *operands)
 

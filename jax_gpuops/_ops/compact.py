@@ -156,8 +156,18 @@ def _scratch_bytes(condition: jax.Array) -> Any:
     return 8 * math.prod(batch) * (length // 8192 + 1) + 256
 
 
+def _gap(x: Aval) -> str | None:
+    """Each mapped example takes at least a block of the grid."""
+    rows = math.prod(x.shape[:-1])
+    return (
+        None
+        if arguments.is_symbolic(rows) or rows < 2**30
+        else f"{rows} mapped examples (under 2^30)"
+    )
+
+
 def _nonzero_signature(x: Aval, *, size: Any, dtype: np.dtype, **_: Any) -> Signature:
-    return Signature((*x.shape[:-1], size), dtype, whole_axes=[[-1]])
+    return Signature((*x.shape[:-1], size), dtype, whole_axes=[[-1]], gap=_gap(x))
 
 
 def _compact_xla(condition: jax.Array, values: jax.Array, size: Any, fill: Any) -> jax.Array:
@@ -206,7 +216,9 @@ nonzero_p = Operation(
 
 
 def _compress_signature(condition: Aval, a: Aval, *, size: Any, **_: Any) -> Signature:
-    return Signature((*a.shape[:-1], size), a.dtype, a.weak_type, whole_axes=[[-1]] * 2)
+    return Signature(
+        (*a.shape[:-1], size), a.dtype, a.weak_type, whole_axes=[[-1]] * 2, gap=_gap(a)
+    )
 
 
 def _compress_xla(condition: jax.Array, a: jax.Array, *, size: Any, fill: bytes) -> jax.Array:

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jax_gpuops._core import sums
 from jax_gpuops._core.custom_call import custom_call, pattern
 from jax_gpuops._core.operation import (
     Operation,
@@ -20,7 +21,7 @@ from jax_gpuops._core.operation import (
     shift_axis,
 )
 from jax_gpuops._core.signature import Aval, Shape, Signature
-from jax_gpuops._ops import modes, scatter_plan, sums, xla_indexing
+from jax_gpuops._ops import modes, scatter_plan, xla_indexing
 
 
 def _with_size(shape: Shape, axis: int, size: Any) -> Shape:
@@ -102,7 +103,14 @@ def _scatter_signature(
 ) -> Signature:
     shape = _scatter_shape(avals, axis, size, summed)
     weak_type = all(aval.weak_type for aval in avals[::2])
-    return Signature(shape, avals[0].dtype, weak_type, whole_axes=[[axis]] * len(avals))
+    return Signature(
+        shape,
+        avals[0].dtype,
+        weak_type,
+        whole_axes=[[axis]] * len(avals),
+        summed_axes=(*summed, axis),
+        start=2 if len(avals) > 2 else None,
+    )
 
 
 def _scatter_xla(

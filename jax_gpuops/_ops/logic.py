@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jax_gpuops._core import arguments
+from jax_gpuops._core import arguments, sums
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.custom_call import custom_call, pattern
 from jax_gpuops._core.operation import Implementation, Operation, is_undefined_primal
 from jax_gpuops._core.signature import Aval, Signature
-from jax_gpuops._ops import elementwise, promotion, sums, truth
+from jax_gpuops._ops import elementwise, promotion, truth
 
 # In the order of the kernels' enum.
 _CONNECTIVES = {

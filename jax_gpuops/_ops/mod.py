@@ -13,8 +13,8 @@ from jax_gpuops._core.arguments import ArrayLike, is_integer
 from jax_gpuops._core.custom_call import custom_call
 from jax_gpuops._core.operation import Implementation
 from jax_gpuops._core.signature import Signature
+from jax_gpuops._core.sums import accumulator_dtype, widen, without_float8
 from jax_gpuops._ops import elementwise, promotion
-from jax_gpuops._ops.sums import accumulator_dtype, widen, without_float8
 
 
 def mod(

@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jax_gpuops._core import arguments
+from jax_gpuops._core import arguments, sums
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.custom_call import custom_call
 from jax_gpuops._core.operation import Implementation, Operation, align_mapped_axes, shift_axis
 from jax_gpuops._core.signature import Aval, Signature
-from jax_gpuops._ops import elementwise, promotion, sums, truth
+from jax_gpuops._ops import elementwise, promotion, truth
 
 Axes = int | Sequence[int] | None
 

@@ -6,11 +6,11 @@ from typing import Any
 import jax
 from jax import lax
 
-from jax_gpuops._core import arguments
+from jax_gpuops._core import arguments, sums
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.operation import Implementation
 from jax_gpuops._core.signature import Shape
-from jax_gpuops._ops import indexing, modes, sums
+from jax_gpuops._ops import indexing, modes
 from jax_gpuops._ops.indexing_primitives import scatter_p
 from jax_gpuops._ops.modes import Mode
 

@@ -11,12 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jax_gpuops._core import arguments
+from jax_gpuops._core import arguments, sums
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.custom_call import custom_call
 from jax_gpuops._core.operation import Implementation, Operation, align_mapped_axes, shift_axis
 from jax_gpuops._core.signature import Aval, Shape, Signature
-from jax_gpuops._ops import sums, xla_indexing
+from jax_gpuops._ops import xla_indexing
 from jax_gpuops._ops.indexing_primitives import scatter_p
 
 

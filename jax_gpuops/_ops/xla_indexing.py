@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jax_gpuops._core.signature import Shape
-from jax_gpuops._ops.sums import accumulator_dtype
+from jax_gpuops._core.sums import accumulator_dtype
 
 
 def _roles(table: Shape, positions: Shape, axis: int) -> tuple[list[int], list[int], list[int]]:

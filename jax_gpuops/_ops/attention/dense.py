@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jax_gpuops._ops import sums
+from jax_gpuops._core import sums
 from jax_gpuops._ops.attention.problem import DIFFERENTIABLE, Options, Problem, Reach
 from jax_gpuops._ops.diagonal import diag_gather_p
 
@@ -76,6 +76,13 @@ def _seen(sequences: jax.Array, queries: int, keys: int, reach: Reach) -> jax.Ar
     )
 
 
+def _multiply_high(a: np.uint32, b: jax.Array) -> jax.Array:
+    """lax.mulhi, which jax 0.10 cannot compile for several devices."""
+    a_high, a_low, b_high, b_low = a >> 16, a & 0xFFFF, b >> 16, b & 0xFFFF
+    middle = a_high * b_low + (a_low * b_low >> 16)
+    return a_high * b_high + (middle >> 16) + (a_low * b_high + (middle & 0xFFFF) >> 16)
+
+
 def _kept(sequences: jax.Array, heads: int, queries: int, keys: int, rate: float) -> jax.Array:
     """The kernels' dropout mask, so that derivatives which no kernel covers agree with theirs.
 
@@ -90,9 +97,9 @@ def _kept(sequences: jax.Array, heads: int, queries: int, keys: int, rate: float
     factors, steps = np.array([[0xD2511F53, 0xCD9E8D57], [0x9E3779B9, 0xBB67AE85]], np.uint32)
     for _ in range(7):
         words = [
-            lax.mulhi(factors[1], words[2]) ^ words[1] ^ seed[0],
+            _multiply_high(factors[1], words[2]) ^ words[1] ^ seed[0],
             factors[1] * words[2],
-            lax.mulhi(factors[0], words[0]) ^ words[3] ^ seed[1],
+            _multiply_high(factors[0], words[0]) ^ words[3] ^ seed[1],
             factors[0] * words[0],
         ]
         seed = [word + step for word, step in zip(seed, steps, strict=True)]

@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jax_gpuops._core import arguments, sharding
+from jax_gpuops._core import arguments, sharding, sums
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.operation import Implementation
-from jax_gpuops._ops import modes, sums
+from jax_gpuops._ops import modes
 from jax_gpuops._ops.attention.primitives import attend_p
 from jax_gpuops._ops.attention.problem import (
     MAX_HEADS,

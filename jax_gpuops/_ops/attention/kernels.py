@@ -11,7 +11,7 @@ from jax import lax
 
 from jax_gpuops._core.arguments import is_symbolic
 from jax_gpuops._core.custom_call import custom_call_with_results
-from jax_gpuops._core.signature import Result, Signature
+from jax_gpuops._core.signature import Result, Shape, Signature
 from jax_gpuops._ops import xla_indexing
 from jax_gpuops._ops.attention.problem import DIFFERENTIABLE, Options, Problem, Reach
 
@@ -31,6 +31,11 @@ _DISTANCE_BLOCKS = 160
 
 def _round_up(size: Any, multiple: int) -> Any:
     return (size + multiple - 1) // multiple * multiple
+
+
+def count_strips(shape: Shape) -> Any:
+    *batch, queries, heads, _ = shape
+    return math.prod(batch) * heads * -(-queries // _STRIP_ROWS)
 
 
 def _padded(x: jax.Array) -> jax.Array:

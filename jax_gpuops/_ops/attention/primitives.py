@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jax_gpuops._core import sums
 from jax_gpuops._core.operation import (
     Operation,
     align_mapped_axes,
@@ -18,7 +19,6 @@ from jax_gpuops._core.operation import (
     zero_tangent,
 )
 from jax_gpuops._core.signature import Aval, Result, Signature
-from jax_gpuops._ops import sums
 from jax_gpuops._ops.attention import dense, kernels
 from jax_gpuops._ops.attention.problem import DIFFERENTIABLE, OPERANDS, Options, Problem
 
@@ -34,6 +34,8 @@ def _signature(avals: Any, **fields: Any) -> Signature:
         gap = f"the dtype {query.dtype} (only float16 and bfloat16)"
     elif jax.export.is_symbolic_dim(shape[-1]) or shape[-1] > kernels.MAX_HEAD_SIZE:
         gap = f"heads of size {shape[-1]} (at most {kernels.MAX_HEAD_SIZE})"
+    elif not jax.export.is_symbolic_dim(strips := kernels.count_strips(shape)) and strips >= 2**30:
+        gap = f"{strips} runs of 128 queries, over all heads and batch elements (under 2^30)"
     return Signature(
         shape, query.dtype, whole_axes=[[-3, -2, -1]] * len(avals), **{"gap": gap, **fields}
     )

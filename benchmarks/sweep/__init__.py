@@ -1,0 +1,1 @@
+"""Random workloads of every function, beside jax.numpy."""

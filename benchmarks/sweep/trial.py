@@ -1,0 +1,146 @@
+"""One workload of the sweep: drawn from its seed, checked, and timed through one interface."""
+
+import zlib
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from benchmarks.small import EAGER_RATIO
+from benchmarks.sweep.cases import CASES
+from benchmarks.sweep.draw import Draw
+from benchmarks.timing import microseconds
+from benchmarks.workload import DTYPES, show
+
+INTERFACES = ("jit", "vmap", "eager")
+SMALLEST_BYTES = 1 << 10
+# Times XLA's time.
+LIMIT, NARROW_SCATTER_LIMIT, CPU_LIMIT = 1.1, 1.5, 1.2
+# Below this, an eager call's time is Python's.
+SMALL_BYTES = 32 << 20
+# Sums differ by their order and by where they are rounded; anything else agrees exactly.
+ERROR = 0.05
+_QUICK_SECONDS = 0.002
+_DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+
+class Plan(NamedTuple):
+    function: str
+    is_gradient: bool
+    seed: int
+    number: int
+    count: int
+    largest_bytes: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.function}{' gradient' * self.is_gradient} #{self.number}"
+
+
+def _pulled_back(function: Callable[..., Any], cotangent: jax.Array, *operands: jax.Array) -> Any:
+    floats = {i: x for i, x in enumerate(operands) if jnp.issubdtype(x.dtype, jnp.floating)}
+    of_floats = jax.vjp(
+        lambda xs: function(*(xs.get(i, x) for i, x in enumerate(operands))), floats
+    )
+    return of_floats[1](cotangent)
+
+
+class Trial:
+    def __init__(self, plan: Plan) -> None:
+        rng = np.random.default_rng([plan.seed, zlib.crc32(plan.name.encode())])
+        # Each number has its own stretch of the sizes, so that any count covers them all.
+        growth = (plan.largest_bytes / SMALLEST_BYTES) ** (
+            (plan.number + rng.random()) / plan.count
+        )
+        self.interface = INTERFACES[(plan.number + plan.seed) % len(INTERFACES)]
+        examples = int(rng.choice([2, 5, 16, 61])) if self.interface == "vmap" else 1
+        draw = Draw(rng, SMALLEST_BYTES * growth / examples, plan.is_gradient)
+        case = CASES[plan.function](draw)
+        self.is_narrow = case.gradient_scatters_narrow if plan.is_gradient else case.scatters_narrow
+        self.operands, self.functions = list(case.operands), [case.ours, case.xla]
+
+        axes = [
+            0 if i == 0 or draw.choice(False, True) else None for i in range(len(self.operands))
+        ]
+        if plan.function == "relative_attention":
+            axes = [0, 0, 0, None, None, None]
+        if self.interface == "vmap":
+            self.functions = [jax.vmap(f, axes) for f in self.functions]
+            self.operands = [
+                x if axis is None else np.stack([x] * examples)
+                for x, axis in zip(self.operands, axes, strict=True)
+            ]
+        shapes = " ".join(show(*x.shape) for x in self.operands[:3])
+        dtype = _DTYPE_NAMES[self.operands[plan.function in ("where", "compress")].dtype]
+        self.name = f"{plan.name}, {self.interface}: {dtype} {shapes} {case.detail}".strip()
+        if plan.is_gradient:
+            result = jax.eval_shape(self.functions[0], *self.operands)
+            self.operands.insert(0, draw.values(_DTYPE_NAMES[result.dtype], result.shape))
+            self.functions = [partial(_pulled_back, f) for f in self.functions]
+        if self.interface != "eager":
+            self.functions = [jax.jit(f) for f in self.functions]
+        # jnp.mod's derivative in half precision rounds its quotient before taking the floor.
+        self.is_checked = not (plan.function == "mod" and plan.is_gradient)
+        self.bytes = sum(x.nbytes for x in self.operands)
+
+    def failure(self) -> str | None:
+        """What keeps the results from agreeing. This also compiles both functions."""
+        operands = jax.device_put(self.operands)
+        try:
+            ours, theirs = (jax.device_get(jax.tree.leaves(f(*operands))) for f in self.functions)
+        except (RuntimeError, ValueError) as error:
+            return str(error).splitlines()[0]
+        self.bytes += sum(x.nbytes for x in ours)
+        for a, b in zip(ours, theirs, strict=True) if self.is_checked else ():
+            if a.shape == b.shape and a.tobytes() == b.tobytes():
+                continue
+            is_float, a, b = jnp.issubdtype(a.dtype, jnp.floating), np.float32(a), np.float32(b)
+            if not (
+                is_float
+                and a.shape == b.shape
+                and np.linalg.norm(a - b) <= ERROR * np.linalg.norm(b)
+            ):
+                return "the results differ"
+        return None
+
+    @property
+    def limit(self) -> float:
+        if jax.default_backend() != "gpu":
+            return CPU_LIMIT
+        if self.is_narrow:
+            return NARROW_SCATTER_LIMIT
+        return EAGER_RATIO if self.interface == "eager" and self.bytes < SMALL_BYTES else LIMIT
+
+    def measure(self) -> dict[str, Any]:
+        operands = jax.device_put(self.operands)
+
+        def times(seconds: float) -> list[float]:
+            return [microseconds(partial(f, *operands), seconds=seconds) for f in self.functions]
+
+        ours, xla = times(_QUICK_SECONDS)
+        if ours > self.limit * xla:
+            # Short queues are noisy, so a loss is timed again.
+            ours, xla = map(min, (ours, xla), times(5 * _QUICK_SECONDS))
+        row = {"name": self.name, "MiB": self.bytes / 2**20, "ours": ours, "xla": xla}
+        return {
+            **row,
+            "x xla": ours / xla,
+            "limit": f"{self.limit:g}",
+            "met": ours <= self.limit * xla,
+        }
+
+
+def run_share(compiled: Any, timing: Any, plans: list[Plan]) -> list[dict[str, Any]]:
+    """All workers compile at once. Then each has the machine to itself while it times."""
+    try:
+        trials = [(trial, trial.failure()) for trial in map(Trial, plans)]
+    finally:
+        compiled.wait()
+    with timing:
+        return [
+            {"name": trial.name, "failure": failure} if failure else trial.measure()
+            for trial, failure in trials
+        ]
