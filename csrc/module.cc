@@ -30,6 +30,7 @@ NB_MODULE(_native, m) {
       {"jax_gpuops_row_dots_v1", gpuops::RowDots},
       {"jax_gpuops_scatter_add_v1", gpuops::ScatterAdd},
       {"jax_gpuops_strided_copy_v1", gpuops::StridedCopy},
+      {"jax_gpuops_strided_place_v1", gpuops::StridedPlace},
       {"jax_gpuops_to_bool_v1", gpuops::ToBool},
       {"jax_gpuops_transpose_v1", gpuops::Transpose},
       {"jax_gpuops_weighted_row_sums_v1", gpuops::WeightedRowSums},

@@ -10,7 +10,8 @@ from jax_gpuops._ops.logic import astype, logical_and, logical_not, logical_or, 
 from jax_gpuops._ops.mod import mod
 from jax_gpuops._ops.reduce import all, allclose, any, count_nonzero
 from jax_gpuops._ops.scatter import scatter_add, scatter_add_along_axis, segment_sum
-from jax_gpuops._ops.strided import strided_copy, transpose
+from jax_gpuops._ops.strided import strided_copy
+from jax_gpuops._ops.transpose import transpose
 
 __all__ = [
     "all",

@@ -417,17 +417,38 @@ def _(d):
 strided_copy = partial(call, "strided_copy", references.strided_copy, target="strided_copy_v1")
 
 
+def strided_gradient(cotangent, size, **view):
+    def function(y, **kw):
+        x = jnp.zeros_like(y, shape=size)
+        return jax.vjp(partial(ops.strided_copy, **view, **kw), x)[1](y)[0]
+
+    def reference(y):
+        positions = references.strided_copy(np.arange(size), **view)
+        return rounded(references.scatter_add)(np.zeros(size, y.dtype), positions, y)
+
+    return Call(function, reference, (cotangent,), ("strided_place_v1",))
+
+
 @entry(
-    "strided_copy", mapped=mapped(strided_copy(shape=(3,), strides=(-2,), offset=5), floats(8, 6))
+    "strided_copy",
+    mapped=mapped(strided_copy(shape=(3,), strides=(-2,), offset=5), floats(8, 6)),
+    gradient=mapped(strided_gradient(None, 9, shape=(3,), strides=(-2,), offset=5), terms(8, 3)),
 )
 def _(d):
     shape = d.shape(least=1)
-    dense = np.cumprod([1, *shape[::-1]])
-    strides = [int(d.choice(*dense[:-1], 0, 2, 3) * d.choice(1, 1, -1)) for _ in shape]
+    # Mostly nested, in any order and with gaps; else they may overlap.
+    strides, span = [0] * len(shape), 1
+    for axis in d.rng.permutation(len(shape)):
+        step = d.choice(span, span, span + d.integer(1, 9), d.choice(0, 1, 3))
+        strides[axis], span = step * d.choice(1, 1, -1), span + step * (shape[axis] - 1)
     strides = [s if abs(s) * n < 2**21 else 1 for s, n in zip(strides, shape, strict=True)]
     reaches = [s * (n - 1) for s, n in zip(strides, shape, strict=True)]
     offset = d.integer(0, 20) - sum(min(reach, 0) for reach in reaches)
     x = d.array((offset + sum(max(reach, 0) for reach in reaches) + d.integer(1, 3),))
+    if d.chance(0.4):
+        return strided_gradient(
+            d.terms(shape, FLOATS), x.size, shape=shape, strides=strides, offset=offset
+        )
     return strided_copy(x, shape=shape, strides=strides, offset=offset)
 
 

@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 from jax.test_util import check_grads
 
 import jax_gpuops as ops
+import references
 from support import (
     MOVABLE,
     ONE_PER_WIDTH,
+    assert_rounds,
     assert_same_bits,
     cuda_lowering,
     custom_calls,
@@ -19,6 +21,7 @@ from support import (
     needs_cuda_build,
     random_array,
     spec,
+    summable_array,
 )
 
 
@@ -86,8 +89,7 @@ def test_transpose_of_many_full_boxes(transpose, shape):
     assert_same_bits(transpose(x), x.T)
 
 
-@pytest.mark.parametrize("dtype", ONE_PER_WIDTH, ids=str)
-@pytest.mark.parametrize(
+every_view = pytest.mark.parametrize(
     ("shape", "strides"),
     [
         ((3, 22, 67), (2000, 77, 1)),  # Crop.
@@ -100,10 +102,31 @@ def test_transpose_of_many_full_boxes(transpose, shape):
         ((70, 301), (0, 1)),  # Broadcasts.
         ((301, 70), (1, 0)),
         ((40, 50), (-3, -200)),
+        ((9, 1, 7, 5), (-99, 5, 13, -2)),
+        ((3, 0, 2), (9, 3, 1)),
         ((), ()),
     ],
     ids=str,
 )
+
+
+@every_view
+@pytest.mark.parametrize("dtype", ["f2", "f4", "c16"])
+def test_gradients_of_views(strided_copy, x64, dtype, shape, strides):
+    reaches = [max(size - 1, 0) * stride for size, stride in zip(shape, strides, strict=True)]
+    offset = 13 - sum(min(reach, 0) for reach in reaches)
+    size = offset + sum(max(reach, 0) for reach in reaches) + 3
+    cotangent = summable_array((2, *shape), dtype)
+    copy = jax.vmap(lambda x: strided_copy(x, shape, strides, offset))
+    (gradient,) = jax.vjp(copy, np.zeros((2, size), dtype))[1](cotangent)
+    positions = references.strided_copy(np.arange(size), shape, strides, offset)
+    assert_rounds(
+        gradient, references.scatter_add(np.zeros((2, size), dtype), positions, cotangent, 1), dtype
+    )
+
+
+@every_view
+@pytest.mark.parametrize("dtype", ONE_PER_WIDTH, ids=str)
 def test_views(strided_copy, x64, dtype, shape, strides):
     check_view(strided_copy, dtype, shape, strides)
     check_view(strided_copy, dtype, shape, strides, before=13, after=2)
@@ -185,6 +208,7 @@ def test_gradients_to_second_order(strided_copy, transpose, concatenate, x64):
         lambda x: transpose(x, (1, 2, 0)),
         lambda x: strided_copy(x, (2, 4, 3), (0, -2, 1), 9),
         jax.vmap(lambda x: strided_copy(x, (4, 3), (2, 1))),
+        lambda x: strided_copy(x, (2, 5, 3), (-2, 0, 7), 3),
         lambda x: concatenate([x, jnp.ones((2, 1, 4)), x[:, 1:]], 1),
     ]:
         check_grads(lambda x, f=function: f(x) ** 2, (x,), order=2)

@@ -1,12 +1,11 @@
 """What XLA's partitioner makes of the kernels' calls, where a wrong split would give wrong values.
 
 The programs are compiled, and not run, for four mock GPUs; without a GPU, for four host devices.
-That must be set before JAX starts, so this file is also the `__main__` of the process that does it.
+That must be set before JAX starts, so they are compiled in a process of their own.
 """
 
 import json
 import math
-import os
 import re
 import subprocess
 import sys
@@ -71,14 +70,15 @@ def compile_all():
 
 @pytest.fixture(scope="module")
 def texts():
-    environment = {
-        **os.environ,
-        "JAX_MOCK_GPU_TOPOLOGY": "1x4x1" if HAS_GPU else "",
-        "PYTHONPATH": os.pathsep.join(sys.path),
-    }
-    return json.loads(
-        subprocess.check_output([sys.executable, __file__], env=environment).splitlines()[-1]
-    )
+    script = f"""
+import json, sys, jax
+sys.path[:] = {sys.path!r}
+if {HAS_GPU}:
+    jax.config.update("jax_mock_gpu_topology", "1x4x1")
+import test_partitioning
+print(json.dumps(test_partitioning.compile_all()))
+"""
+    return json.loads(subprocess.check_output([sys.executable, "-c", script]).splitlines()[-1])
 
 
 def buffer_sizes(text):
@@ -114,7 +114,3 @@ def test_each_device_runs_one_shard(texts, name, program, mode):
     assert buffer_sizes(text) == expected
     assert set(collectives(text)) <= {"all-reduce"}
     assert summed_arrays(text) <= shared
-
-
-if __name__ == "__main__":
-    print(json.dumps(compile_all()))

@@ -62,6 +62,7 @@ def test_every_dtype(implementation, x64, dtype):
         ((2, 5003), 0),
         ((11, 5, 1301), (0, 2)),  # Counts that meet in the output.
         ((1301, 5, 3), (0, 2)),
+        ((40, 601, 11), (0, 2)),
     ],
     ids=str,
 )

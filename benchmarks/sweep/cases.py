@@ -247,6 +247,8 @@ def strided_copy(d: Draw) -> Case:
         d.choice(np.s_[:], np.s_[:], np.s_[::-1], np.s_[::2], np.s_[n // 7 : n - n // 9])
         for n in x.shape
     )
+    if slices == (np.s_[:],) * x.ndim:
+        slices = (*slices[1:], np.s_[1:])  # Or there would be nothing to copy.
     view = x[slices]
     strides = [stride // x.itemsize for stride in view.strides]
     offset = (view.ctypes.data - x.ctypes.data) // x.itemsize

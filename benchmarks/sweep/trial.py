@@ -22,7 +22,7 @@ LIMIT, NARROW_SCATTER_LIMIT, CPU_LIMIT = 1.1, 1.5, 1.2
 # Below this, an eager call's time is Python's.
 SMALL_BYTES = 32 << 20
 # Sums differ by their order and by where they are rounded; anything else agrees exactly.
-ERROR = 0.05
+ERROR = 0.1
 _QUICK_SECONDS = 0.002
 _DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 

@@ -1,5 +1,6 @@
 #include "kernels/layout/layout.h"
 
+#include <optional>
 #include <vector>
 
 #include "ffi/handlers.h"
@@ -10,29 +11,47 @@ namespace {
 
 using Integers = ffi::Span<const int64_t>;
 
-// Copies the view if it stays inside `x`. Axes are counted from the last.
+// A view shaped like `viewed`, if it stays inside `whole`. Axes are counted from the last.
+template <class StrideOf>
+std::optional<Layout<1>> view_of(const Array& whole, int64_t offset, StrideOf stride_of,
+                                 const Array& viewed) {
+  if (!addressable({whole, viewed}) || whole.dtype != viewed.dtype) return {};
+  const Shape shape = viewed.shape;
+  __int128 lowest = offset, highest = offset;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    (stride_of(axis) < 0 ? lowest : highest) += __int128{stride_of(axis)} * (shape[axis] - 1);
+  }
+  if (shape.count() == 0 || lowest < 0 || highest >= whole.shape.count()) return {};
+  return Layout<1>::of(shape, [&](int axis) { return std::array{stride_of(axis)}; });
+}
+
 template <class StrideOf>
 ffi::Error copy_view(std::string_view name, const Array& x, int64_t offset, StrideOf stride_of,
                      const Array& out, cudaStream_t stream) {
-  if (!addressable({x, out}) || x.dtype != out.dtype) return malformed_call(name);
-  if (out.bytes() == 0) return ffi::Error::Success();
-  __int128 lowest = offset, highest = offset;
-  for (int axis = 0; axis < out.shape.rank(); ++axis) {
-    (stride_of(axis) < 0 ? lowest : highest) += __int128{stride_of(axis)} * (out.shape[axis] - 1);
-  }
-  if (lowest < 0 || highest >= x.shape.count()) return malformed_call(name);
-  const auto view = Layout<1>::of(out.shape, [&](int axis) { return std::array{stride_of(axis)}; });
-  return to_error(name, strided_copy(x, view, offset, out, stream));
+  if (out.shape.count() == 0) return ffi::Error::Success();
+  const auto view = view_of(x, offset, stride_of, out);
+  return view ? to_error(name, strided_copy(x, *view, offset, out, stream)) : malformed_call(name);
 }
 
 // `strides` are those of the last axes, innermost first; the leading axes are a batch.
+auto batched_strides(Integers strides, Shape whole) {
+  return [=](size_t axis) { return axis < strides.size() ? strides[axis] : whole.stride(axis); };
+}
+
 ffi::Error handle_strided(cudaStream_t stream, Operands operands, Result result, Integers strides,
                           int64_t offset) {
   const Array x = operand(operands, 0);
-  const auto stride_of = [&](size_t axis) {
-    return axis < strides.size() ? strides[axis] : x.shape.stride(axis);
-  };
-  return copy_view("strided_copy", x, offset, stride_of, to_array(*result), stream);
+  return copy_view("strided_copy", x, offset, batched_strides(strides, x.shape), to_array(*result),
+                   stream);
+}
+
+ffi::Error handle_place(cudaStream_t stream, Operands operands, Result result, Integers strides,
+                        int64_t offset) {
+  const Array x = operand(operands, 0), out = to_array(*result);
+  if (out.shape.count() == 0) return ffi::Error::Success();
+  const auto view = view_of(out, offset, batched_strides(strides, out.shape), x);
+  if (!view) return malformed_call("strided_copy");
+  return to_error("strided_copy", strided_place(x, *view, offset, out, stream));
 }
 
 // `sources` names the axis of x for each of the last axes, innermost first; the leading axes stay.
@@ -70,6 +89,9 @@ ffi::Error handle_concatenate(cudaStream_t stream, Operands operands, Result res
 }  // namespace
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(StridedCopy, handle_strided,
+                              bind_call().Attr<Integers>("strides").Attr<int64_t>("offset"),
+                              {kCapturable});
+XLA_FFI_DEFINE_HANDLER_SYMBOL(StridedPlace, handle_place,
                               bind_call().Attr<Integers>("strides").Attr<int64_t>("offset"),
                               {kCapturable});
 XLA_FFI_DEFINE_HANDLER_SYMBOL(Transpose, handle_transpose, bind_call().Attr<Integers>("sources"),

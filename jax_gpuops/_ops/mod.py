@@ -76,6 +76,10 @@ def _mod_mixed_integers(dtype: np.dtype, fmod: bool, a: jax.Array, b: jax.Array)
     return jnp.where((a if fmod else b) < 0, -remainder, remainder).astype(dtype)
 
 
+def _has_other_sign(remainder: jax.Array, b: jax.Array) -> jax.Array:
+    return ((remainder < 0) != (b < 0)) & (remainder != 0)
+
+
 def _mod_xla(a: jax.Array, b: jax.Array, *, fmod: bool) -> jax.Array:
     dtype = a.dtype
     if is_integer(dtype):
@@ -84,8 +88,7 @@ def _mod_xla(a: jax.Array, b: jax.Array, *, fmod: bool) -> jax.Array:
     a, b = jnp.broadcast_arrays(widen(a), widen(b))
     remainder = lax.rem(a, b)
     if not fmod:
-        flips = ((remainder < 0) != (b < 0)) & (remainder != 0)
-        remainder = jnp.where(flips, remainder + b, remainder)
+        remainder = jnp.where(_has_other_sign(remainder, b), remainder + b, remainder)
     if not is_integer(dtype):
         remainder = jnp.copysign(remainder, a if fmod else b)
     return remainder.astype(dtype)
@@ -104,12 +107,16 @@ def _mod_dividend_jvp_rule(tangent: jax.Array, result: jax.Array, *_: Any, **__:
 
 
 def _mod_divisor_jvp_rule(
-    tangent: jax.Array, result: jax.Array, a: jax.Array, b: jax.Array, **_: Any
+    tangent: jax.Array, result: jax.Array, a: jax.Array, b: jax.Array, *, fmod: bool, **_: Any
 ) -> jax.Array:
     wide = accumulator_dtype(result.dtype)
-    a, b, remainder = (widen(lax.stop_gradient(x)) for x in (a, b, result))
-    # Recovered from the result, since floor(a / b) is off by one where a / b rounds to a whole.
-    quotient = jnp.round(a / b - jnp.where(remainder == b, 1, remainder / b))
+    a, b = jnp.broadcast_arrays(*(widen(lax.stop_gradient(x)) for x in (a, b)))
+    # Recovered from a remainder, since floor(a / b) is off by one where a / b rounds to a whole.
+    # Reading the result for it would keep XLA from doing this in one pass.
+    remainder = lax.rem(a, b)
+    quotient = jnp.round(a / b - remainder / b)
+    if not fmod:
+        quotient = jnp.where(_has_other_sign(remainder, b), quotient - 1, quotient)
     return (-quotient * tangent.astype(wide)).astype(result.dtype)
 
 

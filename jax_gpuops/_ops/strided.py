@@ -1,8 +1,8 @@
-"""Copies of strided views: strided_copy and transpose."""
+"""strided_copy, and its transpose for views that do not overlap."""
 
-import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,10 +14,11 @@ from jax import lax
 from jax_gpuops._core import arguments, sums
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.custom_call import custom_call
-from jax_gpuops._core.operation import Implementation, Operation, align_mapped_axes, shift_axis
+from jax_gpuops._core.operation import Implementation, Operation, align_mapped_axes
 from jax_gpuops._core.signature import Aval, Shape, Signature
 from jax_gpuops._ops import xla_indexing
 from jax_gpuops._ops.indexing_primitives import scatter_p
+from jax_gpuops._ops.transpose import axes_after_merging, transpose_p
 
 
 def strided_copy(
@@ -52,28 +53,6 @@ def strided_copy(
     )
 
 
-def transpose(
-    x: ArrayLike, axes: Sequence[int] | None = None, *, implementation: Implementation = None
-) -> jax.Array:
-    """`x` with axis `axes[i]` in place `i`; by default, with its axes reversed.
-
-    Example:
-      >>> transpose([[1, 2, 3], [4, 5, 6]]).tolist()
-      [[1, 4], [2, 5], [3, 6]]
-    """
-    arguments.check_implementation("transpose", implementation)
-    x = arguments.as_array("transpose", "x", x)
-    rank = arguments.rank_of(x)
-    order = (
-        tuple(range(rank - 1, -1, -1))
-        if axes is None
-        else arguments.as_axes("transpose", "axes", axes, rank)
-    )
-    if len(order) != rank:
-        raise ValueError(f"transpose: axes must name each of the {rank} axes once; got {axes!r}")
-    return _transpose(x, order, implementation)
-
-
 @partial(jax.jit, static_argnums=(1, 2, 3, 4))
 def _strided_copy(
     x: jax.Array, shape: Shape, strides: Shape, offset: int, implementation: Any
@@ -97,22 +76,6 @@ def _strided_copy(
     return strided_p(flat, view=view, offset=offset, implementation=implementation).reshape(shape)
 
 
-@partial(jax.jit, static_argnums=(1, 2))
-def _transpose(x: jax.Array, order: tuple[int, ...], implementation: Any) -> jax.Array:
-    return transpose_p(x, order=order, implementation=implementation)
-
-
-def _axes_after_merging(view: Sequence[tuple[Any, Any]]) -> int:
-    kept = [(size, stride) for size, stride in view if size != 1]
-    return len(kept) - sum(
-        outer == size * stride for (_, outer), (size, stride) in itertools.pairwise(kept)
-    )
-
-
-def _dense_strides(shape: Shape) -> list[Any]:
-    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-
-
 # strided_p reads x of shape (batch..., 1, ..., 1, n). Its `view` is a (size, stride) for each axis
 # after the batch.
 View = tuple[tuple[int, int], ...]
@@ -120,7 +83,7 @@ View = tuple[tuple[int, int], ...]
 
 def _strided_signature(x: Aval, *, view: View, **_: Any) -> Signature:
     batch = x.shape[: -len(view)]
-    rank = _axes_after_merging([(math.prod(batch), x.shape[-1]), *view])
+    rank = axes_after_merging([(math.prod(batch), x.shape[-1]), *view])
     shape = (*batch, *(size for size, _ in view))
     return Signature(
         shape, x.dtype, x.weak_type, whole_axes=[range(-len(view), 0)], kernel_rank=rank
@@ -143,78 +106,114 @@ def _positions(x: Any, view: View, offset: int) -> jax.Array:
     return arguments.with_rank(positions, len(x.shape))
 
 
+def _span(view: Iterable[tuple[int, int]]) -> int:
+    return 1 + sum((size - 1) * abs(stride) for size, stride in view)
+
+
+def _nested_axes(x: Any, view: View) -> list[int] | None:
+    """The axes that move, outermost first, if each steps over all that the later ones span."""
+    moving = [a for a, (size, stride) in enumerate(view) if stride != 0]
+    axes = sorted(moving, key=lambda a: -abs(view[a][1]))
+    is_nested = all(
+        abs(view[a][1]) >= _span(view[b] for b in axes[i + 1 :]) for i, a in enumerate(axes)
+    )
+    is_usual = not arguments.is_symbolic(x.shape[-1]) and all(size for size, _ in view)
+    return axes if is_nested and is_usual else None
+
+
 def _strided_xla(x: jax.Array, *, view: View, offset: int) -> jax.Array:
-    return xla_indexing.take(x, _positions(x, view, offset), x.ndim - 1, fill=None)
+    axes = _nested_axes(x, view)
+    if axes is None:
+        return xla_indexing.take(x, _positions(x, view, offset), x.ndim - 1, fill=None)
+    # Slices of ever shorter rows, which XLA copies several times as fast as it gathers.
+    batch = x.shape[: -len(view)]
+    rows, start = x.reshape(*batch, x.shape[-1]), offset + sum(min(0, (n - 1) * s) for n, s in view)
+    for i, axis in enumerate(axes):
+        size, step, length = view[axis][0], abs(view[axis][1]), rows.shape[-1]
+        if length % step or start % step + _span(view[a] for a in axes[i + 1 :]) > step:
+            edges = [(0, 0, 0)] * (rows.ndim - 1) + [(-start, start + size * step - length, 0)]
+            rows, start = lax.pad(rows, np.zeros((), x.dtype), edges), 0
+        first, start = divmod(start, step)
+        rows = rows.reshape(*rows.shape[:-1], rows.shape[-1] // step, step)[
+            ..., first : first + size, :
+        ]
+    last = range(len(batch), len(batch) + len(axes))
+    turned = lax.rev(
+        rows[..., start], [a for a, axis in zip(last, axes, strict=True) if view[axis][1] < 0]
+    )
+    ordered = jnp.moveaxis(turned, [len(batch) + a for a in np.argsort(axes)], last)
+    kept = [*range(len(batch)), *(len(batch) + a for a in sorted(axes))]
+    return lax.broadcast_in_dim(ordered, (*batch, *(size for size, _ in view)), kept)
 
 
-def _strided_cuda(signature: Signature, x: jax.Array, *, view: View, offset: int) -> jax.Array:
+def _view_cuda(
+    target: str, signature: Signature, x: jax.Array, *, view: View, offset: int, **_: Any
+) -> jax.Array:
     strides = np.array([stride for _, stride in reversed(view)], np.int64)
-    return custom_call("strided_copy_v1", signature, x, strides=strides, offset=offset)
+    return custom_call(target, signature, x, strides=strides, offset=offset)
 
 
-def _strided_batching_rule(operands: Any, axes: Any, *, view: View, **params: Any) -> Any:
+def _view_batching_rule(
+    operation: Operation, operands: Any, axes: Any, *, view: View, **params: Any
+) -> Any:
     aligned, place = align_mapped_axes(operands, axes, keep_last=len(view))
-    return strided_p(*aligned, view=view, **params), place
+    return operation(*aligned, view=view, **params), place
 
 
 def _strided_transpose_rule(
     cotangent: jax.Array, x: Any, *, view: View, offset: int, implementation: Any
 ) -> Any:
-    last = cotangent.ndim - 1
-    summed = tuple(a for a in sums.broadcast_axes(x.aval.shape, cotangent.shape) if a != last)
-    layout = {"axis": last, "size": x.aval.shape[-1], "summed": summed, "is_sorted": False}
-    positions = _positions(x.aval, view, offset if 0 not in cotangent.shape else 0)
-    return [scatter_p(cotangent, positions, **layout, mode="drop", implementation=implementation)]
+    shape, batch, axes = x.aval.shape, cotangent.ndim - len(view), _nested_axes(x.aval, view)
+    if axes is None:
+        last = cotangent.ndim - 1
+        summed = tuple(a for a in sums.broadcast_axes(shape, cotangent.shape) if a != last)
+        layout = {"axis": last, "size": shape[-1], "summed": summed, "is_sorted": False}
+        positions = _positions(x.aval, view, offset if 0 not in cotangent.shape else 0)
+        return [
+            scatter_p(cotangent, positions, **layout, mode="drop", implementation=implementation)
+        ]
+    view = tuple((size, stride) if stride else (1, 0) for size, stride in view)
+    cotangent = sums.unbroadcast(cotangent, (*shape[:batch], *(size for size, _ in view)))
+    if axes != sorted(axes):
+        axes = [a for a in range(len(view)) if a not in axes] + axes
+        order = (*range(batch), *(batch + a for a in axes))
+        cotangent = transpose_p(cotangent, order=order, implementation=implementation)
+        view = tuple(view[a] for a in axes)
+    return [
+        _place_p(cotangent, view=view, offset=offset, size=shape[-1], implementation=implementation)
+    ]
 
 
-strided_p = Operation(
+strided_p: Operation = Operation(
     "strided_copy",
     signature=_strided_signature,
     xla_lowering=_strided_xla,
-    cuda_lowering=_strided_cuda,
-    batching_rule=_strided_batching_rule,
+    cuda_lowering=partial(_view_cuda, "strided_copy_v1"),
+    batching_rule=lambda *args, **params: _view_batching_rule(strided_p, *args, **params),
     linear_in=[0],
     transpose_rule=_strided_transpose_rule,
 )
 
 
-def _transpose_signature(x: Aval, *, order: tuple[int, ...]) -> Signature:
-    strides = _dense_strides(x.shape)
-    rank = _axes_after_merging([(x.shape[a], strides[a]) for a in order])
-    moved = [a for place, a in enumerate(order) if a != place]
-    return Signature(
-        tuple(x.shape[a] for a in order), x.dtype, x.weak_type, whole_axes=[moved], kernel_rank=rank
-    )
+# _place_p puts y where strided_p would read it, among `size` zeros. The view's axes are nested.
 
 
-def _transpose_cuda(signature: Signature, x: jax.Array, *, order: tuple[int, ...]) -> jax.Array:
-    if x.ndim == 0:
-        return x
-    sources = np.array([x.ndim - 1 - a for a in reversed(order)], np.int64)
-    return custom_call("transpose_v1", signature, x, sources=sources)
+def _place_signature(y: Aval, *, view: View, size: int, **_: Any) -> Signature:
+    whole = Aval((*y.shape[: -len(view)], *[1] * (len(view) - 1), size), y.dtype, y.weak_type)
+    return replace(_strided_signature(whole, view=view), shape=whole.shape)
 
 
-def _transpose_batching_rule(
-    operands: Any, axes: Any, *, order: tuple[int, ...], **params: Any
-) -> Any:
-    (place,) = axes
-    return transpose_p(
-        *operands, order=(place, *(shift_axis(a, place) for a in order)), **params
-    ), 0
+def _place_xla(y: jax.Array, *, view: View, offset: int, size: int) -> jax.Array:
+    whole = lax.full_like(y, 0, shape=_place_signature(jax.typeof(y), view=view, size=size).shape)
+    return jax.linear_transpose(partial(_strided_xla, view=view, offset=offset), whole)(y)[0]
 
 
-def _transpose_transpose_rule(
-    cotangent: jax.Array, _: Any, *, order: tuple[int, ...], **params: Any
-) -> Any:
-    return [transpose_p(cotangent, order=tuple(map(order.index, range(len(order)))), **params)]
-
-
-transpose_p = Operation(
-    "transpose",
-    signature=_transpose_signature,
-    xla_lowering=lambda x, *, order: lax.transpose(x, order),
-    cuda_lowering=_transpose_cuda,
-    batching_rule=_transpose_batching_rule,
+_place_p: Operation = Operation(
+    "strided_copy_gradient",
+    signature=_place_signature,
+    xla_lowering=_place_xla,
+    cuda_lowering=partial(_view_cuda, "strided_place_v1"),
+    batching_rule=lambda *args, **params: _view_batching_rule(_place_p, *args, **params),
     linear_in=[0],
-    transpose_rule=_transpose_transpose_rule,
+    transpose_rule=lambda cotangent, _, *, size, **params: [strided_p(cotangent, **params)],
 )

@@ -6,6 +6,7 @@ namespace {
 
 constexpr int kUnroll = 4;
 constexpr int kBlocksPerMultiprocessor = 8;
+constexpr int kMaxMerged = 1024;
 // Steps that a byte can count.
 constexpr int kMaxByteSteps = 255 / kUnroll * kUnroll;
 
@@ -18,6 +19,7 @@ struct ColumnCount {
   Tally<Offset> tally;
   Offset inner, slab_size, piece_size;  // In elements.
   uint32_t fold, strip_width;
+  Divisor<Offset> merged;  // Neighbouring columns that belong to one result.
   Divisor<uint32_t> strips, pieces;
 };
 
@@ -67,8 +69,15 @@ __global__ void __launch_bounds__(kBlockThreads) count_in_columns(ColumnCount<Of
       count_of(i) += count_of(i + ceil_div(rows, 2) * results);
     __syncthreads();
   }
-  for (uint32_t i = threadIdx.x; i < results; i += blockDim.x)
-    job.tally.report(slab * job.inner + first_column + i, count_of(i));
+  const int merged = job.merged.value(), skew = job.merged.divide(first_column).remainder;
+  for (int i = threadIdx.x * merged - skew; i < int(results); i += blockDim.x * merged) {
+    const uint32_t first = greater(i, 0);
+    uint32_t sum = count_of(first);
+#pragma unroll 1
+    for (int next = first + 1; next < lesser<int>(i + merged, results); ++next)
+      sum += count_of(next);
+    job.tally.report(slab * job.inner + first_column + first, sum);
+  }
 }
 
 template <int kBytes, class Offset>
@@ -76,7 +85,7 @@ cudaError_t count_columns(const Array& x, Truth truth, const ReducedAxis& axis, 
                           cudaStream_t stream) {
   constexpr int64_t kLanes = kVectorBytes / kBytes, kBlockWidth = kBlockThreads * kLanes;
   // Each thread should take several steps, to repay the sums at the end.
-  constexpr int64_t kMinSteps = 4 * kUnroll;
+  constexpr int64_t kMinSteps = 8 * kUnroll;
   const int64_t fold =
       clamp<int64_t>(lesser(kBlockWidth / axis.inner, axis.size / kUnroll), 1, kBlockWidth);
   const int64_t row_size = axis.inner * fold, rows = ceil_div(axis.size, fold),
@@ -89,6 +98,11 @@ cudaError_t count_columns(const Array& x, Truth truth, const ReducedAxis& axis, 
   const int64_t rows_per_piece =
       lesser<int64_t>(round_up(ceil_div(rows, wanted), kUnroll), (int64_t{1} << 31) / fold);
   const int64_t pieces = ceil_div(rows, rows_per_piece);
+  // Adding these up first spares atomics, as long as a thread has few to add and they cannot
+  // overflow.
+  const bool merges = axis.results[0].strides[0] == 0 && axis.results[0].size <= kMaxMerged &&
+                      rows_per_piece * fold * kMaxMerged <= UINT32_MAX;
+  const int64_t merged = merges ? axis.results[0].size : 1;
   GPUOPS_TRY(tally.prepare(pieces > 1, stream));
   const ColumnCount<Offset> job{.source = Source<Offset>(x),
                                 .truth = truth,
@@ -98,6 +112,7 @@ cudaError_t count_columns(const Array& x, Truth truth, const ReducedAxis& axis, 
                                 .piece_size = Offset(lesser(rows_per_piece, rows) * row_size),
                                 .fold = uint32_t(fold),
                                 .strip_width = uint32_t(strip_width),
+                                .merged = Divisor<Offset>(merged),
                                 .strips = Divisor<uint32_t>(ceil_div(row_size, strip_width)),
                                 .pieces = Divisor<uint32_t>(pieces)};
   const int64_t shared_bytes = (strip_width + strip_width / kWarpSize + 1) * sizeof(uint32_t);

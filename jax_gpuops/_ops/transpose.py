@@ -1,0 +1,97 @@
+"""transpose, as a copy of a strided view."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+
+from jax_gpuops._core import arguments
+from jax_gpuops._core.arguments import ArrayLike
+from jax_gpuops._core.custom_call import custom_call
+from jax_gpuops._core.operation import Implementation, Operation, shift_axis
+from jax_gpuops._core.signature import Aval, Shape, Signature
+
+
+def transpose(
+    x: ArrayLike, axes: Sequence[int] | None = None, *, implementation: Implementation = None
+) -> jax.Array:
+    """`x` with axis `axes[i]` in place `i`; by default, with its axes reversed.
+
+    Example:
+      >>> transpose([[1, 2, 3], [4, 5, 6]]).tolist()
+      [[1, 4], [2, 5], [3, 6]]
+    """
+    arguments.check_implementation("transpose", implementation)
+    x = arguments.as_array("transpose", "x", x)
+    rank = arguments.rank_of(x)
+    order = (
+        tuple(range(rank - 1, -1, -1))
+        if axes is None
+        else arguments.as_axes("transpose", "axes", axes, rank)
+    )
+    if len(order) != rank:
+        raise ValueError(f"transpose: axes must name each of the {rank} axes once; got {axes!r}")
+    return _transpose(x, order, implementation)
+
+
+@partial(jax.jit, static_argnums=(1, 2))
+def _transpose(x: jax.Array, order: tuple[int, ...], implementation: Any) -> jax.Array:
+    return transpose_p(x, order=order, implementation=implementation)
+
+
+def axes_after_merging(view: Sequence[tuple[Any, Any]]) -> int:
+    kept = [(size, stride) for size, stride in view if size != 1]
+    return len(kept) - sum(
+        outer == size * stride for (_, outer), (size, stride) in itertools.pairwise(kept)
+    )
+
+
+def _dense_strides(shape: Shape) -> list[Any]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def _transpose_signature(x: Aval, *, order: tuple[int, ...]) -> Signature:
+    strides = _dense_strides(x.shape)
+    rank = axes_after_merging([(x.shape[a], strides[a]) for a in order])
+    moved = [a for place, a in enumerate(order) if a != place]
+    return Signature(
+        tuple(x.shape[a] for a in order), x.dtype, x.weak_type, whole_axes=[moved], kernel_rank=rank
+    )
+
+
+def _transpose_cuda(signature: Signature, x: jax.Array, *, order: tuple[int, ...]) -> jax.Array:
+    if x.ndim == 0:
+        return x
+    sources = np.array([x.ndim - 1 - a for a in reversed(order)], np.int64)
+    return custom_call("transpose_v1", signature, x, sources=sources)
+
+
+def _transpose_batching_rule(
+    operands: Any, axes: Any, *, order: tuple[int, ...], **params: Any
+) -> Any:
+    (place,) = axes
+    return transpose_p(
+        *operands, order=(place, *(shift_axis(a, place) for a in order)), **params
+    ), 0
+
+
+def _transpose_transpose_rule(
+    cotangent: jax.Array, _: Any, *, order: tuple[int, ...], **params: Any
+) -> Any:
+    return [transpose_p(cotangent, order=tuple(map(order.index, range(len(order)))), **params)]
+
+
+transpose_p = Operation(
+    "transpose",
+    signature=_transpose_signature,
+    xla_lowering=lambda x, *, order: lax.transpose(x, order),
+    cuda_lowering=_transpose_cuda,
+    batching_rule=_transpose_batching_rule,
+    linear_in=[0],
+    transpose_rule=_transpose_transpose_rule,
+)
