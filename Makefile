@@ -3,11 +3,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 
 # JAX's CUDA plug-in is installed where there is an NVIDIA driver.
-EXTRAS := test,lint$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda13)
+EXTRAS := test,lint,docs$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda13)
 NATIVE_SOURCES := $(shell find csrc cmake -type f) CMakeLists.txt pyproject.toml
 CXX_SOURCES := $(shell find csrc tests/native -type f)
 
-.PHONY: demo test lint format benchmark
+.PHONY: demo test lint format benchmark sweep docs
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/demo.py
@@ -17,6 +17,12 @@ test: $(VENV)/installed
 
 benchmark: $(VENV)/installed
 	$(BIN)/python -m benchmarks $(ARGS)
+
+sweep: $(VENV)/installed
+	$(BIN)/python -m benchmarks.sweep $(ARGS)
+
+docs: $(VENV)/installed
+	$(BIN)/mkdocs build --strict
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check

@@ -79,7 +79,8 @@ def scatter_add_along_axis(operand, indices, updates, axis=-1, mode="fill"):
 
 def segment_sum(data, ids, num_segments):
     zeros = np.zeros((num_segments, *data.shape[ids.ndim :]), data.dtype)
-    return scatter_add(zeros, np.where(ids < 0, num_segments, ids.astype(np.int64)), data)
+    wide = ids.astype(np.int64)
+    return scatter_add(zeros, np.where(wide < 0, num_segments, wide), data)
 
 
 def embedding_bag(

@@ -1,7 +1,10 @@
 """Floor mod of 256 MiB by arrays, device scalars and broadcast rows."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -56,6 +59,17 @@ def by_row(dtype: str, width: int, target: Target | None = None) -> Workload:
     return mod(dtype, (count(dtype) // width, width), (width,), target)
 
 
+def in_a_chain(dtype: str) -> Workload:
+    """The cost of lost fusion: XLA makes one pass of what the kernel cuts into three."""
+
+    def chain(remainder: Callable[..., Any], a: Any, b: Any) -> Any:
+        return remainder(3 * a + 1, b) * 2
+
+    plain = by_array(dtype)
+    spellings = {"ours": partial(chain, ops.mod), "xla": [partial(chain, jnp.mod)], "torch": []}
+    return replace(plain, name=f"{plain.name}, in (3 * a + 1) % b * 2", **spellings)
+
+
 WORKLOADS = [
     *(by_array(dtype, floor(1.05)) for dtype in ("i32", "i64", "f32", "bf16")),
     by_array("i8", floor(1.25)),
@@ -70,4 +84,5 @@ WORKLOADS = [
     by_scalar("i32"),
     by_row("i32", 3),
     by_row("bf16", 1001),
+    in_a_chain("i32"),
 ]

@@ -50,7 +50,7 @@ def embedding_bag(
       fill_value: as in `gather`.
       implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
 
-    Example:
+    Examples:
       >>> table = [[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]]
       >>> embedding_bag(table, [[0, 2], [1, -1]], combiner="mean", padding_index=-1).tolist()
       [[3.0, 4.0], [3.0, 4.0]]

@@ -34,7 +34,7 @@ def nonzero(
       fill_value: a static integer, or a tuple with one for each axis.
       implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
 
-    Example:
+    Examples:
       >>> [x.tolist() for x in nonzero([[0, 3], [4, 0]], size=3, fill_value=-1)]
       [[0, 1, -1], [1, 0, -1]]
     """
@@ -73,7 +73,7 @@ def compress(
       fill_value: a static scalar.
       implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
 
-    Example:
+    Examples:
       >>> compress([True, False, True], [[1, 2, 3], [4, 5, 6]], axis=1).tolist()
       [[1, 3], [4, 6]]
     """

@@ -36,7 +36,7 @@ def concatenate(
       axis: the axis to join along; `None` flattens the arrays first.
       implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
 
-    Example:
+    Examples:
       >>> concatenate([[[1], [2]], [[3, 4], [5, 6]]], axis=1).tolist()
       [[1, 3, 4], [2, 5, 6]]
     """

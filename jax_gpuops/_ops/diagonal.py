@@ -30,7 +30,7 @@ def diag_gather(
       out_len: the static length of the result's last axis.
       implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
 
-    Example:
+    Examples:
       >>> diag_gather([[1, 2, 3], [4, 5, 6]], 1, 2).tolist()
       [[2, 3], [4, 5]]
     """
@@ -48,7 +48,7 @@ def diag_scatter(
       width: the static length of the result's last axis.
       implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
 
-    Example:
+    Examples:
       >>> diag_scatter([[2, 3], [4, 5]], 1, 3).tolist()
       [[0, 2, 3], [4, 5, 0]]
     """

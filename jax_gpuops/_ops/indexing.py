@@ -38,7 +38,7 @@ def gather(
         integers, the highest for unsigned ones and True for bool.
       implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
 
-    Example:
+    Examples:
       >>> gather([10, 20, 30], [[2, 0], [-1, 7]], fill_value=0).tolist()
       [[30, 10], [30, 0]]
     """
@@ -64,7 +64,7 @@ def take_along_axis(
       fill_value: as in `gather`.
       implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
 
-    Example:
+    Examples:
       >>> take_along_axis([[10, 11, 12], [20, 21, 22]], [[-1], [0]]).tolist()
       [[12], [20]]
     """

@@ -26,7 +26,7 @@ _CONNECTIVES = {
 def logical_and(a: ArrayLike, b: ArrayLike, *, implementation: Implementation = None) -> jax.Array:
     """Whether both are true, with broadcasting. A number is true unless it is zero.
 
-    Example:
+    Examples:
       >>> logical_and([True, False], [[True], [False]]).tolist()
       [[True, False], [False, False]]
     """
@@ -36,7 +36,7 @@ def logical_and(a: ArrayLike, b: ArrayLike, *, implementation: Implementation = 
 def logical_or(a: ArrayLike, b: ArrayLike, *, implementation: Implementation = None) -> jax.Array:
     """Whether either is true, with broadcasting.
 
-    Example:
+    Examples:
       >>> logical_or([True, False], False).tolist()
       [True, False]
     """
@@ -46,7 +46,7 @@ def logical_or(a: ArrayLike, b: ArrayLike, *, implementation: Implementation = N
 def logical_xor(a: ArrayLike, b: ArrayLike, *, implementation: Implementation = None) -> jax.Array:
     """Whether exactly one is true, with broadcasting.
 
-    Example:
+    Examples:
       >>> logical_xor([True, False], True).tolist()
       [False, True]
     """
@@ -56,7 +56,7 @@ def logical_xor(a: ArrayLike, b: ArrayLike, *, implementation: Implementation = 
 def logical_not(a: ArrayLike, *, implementation: Implementation = None) -> jax.Array:
     """Whether each element is false or zero.
 
-    Example:
+    Examples:
       >>> logical_not([0.0, 2.5]).tolist()
       [True, False]
     """
@@ -75,7 +75,7 @@ def where(
       y: the same. The two are promoted as in jax.numpy.
       implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
 
-    Example:
+    Examples:
       >>> where([True, False], [1.0, 2.0], -1).tolist()
       [1.0, -1.0]
     """
@@ -87,7 +87,7 @@ def where(
 def astype(x: ArrayLike, dtype: Any, *, implementation: Implementation = None) -> jax.Array:
     """`x` in another dtype. The kernels cast to and from bool, and XLA does the other casts.
 
-    Example:
+    Examples:
       >>> astype([True, False], "bfloat16").tolist(), astype([-0.0, 3.0], bool).tolist()
       ([1.0, 0.0], [False, True])
     """

@@ -32,7 +32,7 @@ def mod(
         instead of that of `b`.
       implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
 
-    Example:
+    Examples:
       >>> mod([7, -7], 3).tolist(), mod([7, -7], 3, fmod=True).tolist()
       ([1, 2], [1, -1])
     """

@@ -29,7 +29,7 @@ def all(
 ) -> jax.Array:
     """Whether every element along `axis` is true or non-zero; True if there is none.
 
-    Example:
+    Examples:
       >>> all([[1, 0], [1, 1]], axis=1).tolist()
       [False, True]
     """
@@ -45,7 +45,7 @@ def any(
 ) -> jax.Array:
     """Whether some element along `axis` is true or non-zero.
 
-    Example:
+    Examples:
       >>> any([[1, 0], [0, 0]], axis=1).tolist()
       [True, False]
     """
@@ -67,7 +67,7 @@ def count_nonzero(
       keepdims: keep the reduced axes, with size 1.
       implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
 
-    Example:
+    Examples:
       >>> count_nonzero([[1.5, 0.0], [2.0, -0.0]], axis=0).tolist()
       [2, 0]
     """
@@ -96,7 +96,7 @@ def allclose(
       equal_nan: whether NaN is close to NaN.
       implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
 
-    Example:
+    Examples:
       >>> allclose([1.0, 2.0], [1.0, 2.00001]).item(), allclose(2**24, 2**24 + 1, 0, 0).item()
       (True, False)
     """

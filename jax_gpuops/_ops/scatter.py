@@ -37,7 +37,7 @@ def scatter_add(
       mode: as in `gather`; `"fill"` drops the update of an index out of range.
       implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
 
-    Example:
+    Examples:
       >>> scatter_add([0, 0, 0], [0, -1, 0], [1, 2, 3]).tolist()
       [4, 0, 2]
     """
@@ -65,7 +65,7 @@ def scatter_add_along_axis(
       mode: as in `gather`; `"fill"` drops the update of an index out of range.
       implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
 
-    Example:
+    Examples:
       >>> scatter_add_along_axis([[0, 0], [0, 0]], [[1, 1], [0, 1]], 5).tolist()
       [[0, 10], [5, 5]]
     """
@@ -93,7 +93,7 @@ def segment_sum(
         and so spares a sort. If that is untrue, the sums are unspecified.
       implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
 
-    Example:
+    Examples:
       >>> segment_sum([1, 2, 3, 4], [0, 2, 0, -1], 3).tolist()
       [4, 0, 2]
     """

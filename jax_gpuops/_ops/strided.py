@@ -38,7 +38,7 @@ def strided_copy(
       offset: static, in elements. A view that leaves `x` is refused.
       implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
 
-    Example:
+    Examples:
       >>> strided_copy([0, 1, 2, 3, 4], (2, 3), (2, -1), offset=2).tolist()
       [[2, 1, 0], [4, 3, 2]]
     """

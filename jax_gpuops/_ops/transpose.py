@@ -22,7 +22,7 @@ def transpose(
 ) -> jax.Array:
     """`x` with axis `axes[i]` in place `i`; by default, with its axes reversed.
 
-    Example:
+    Examples:
       >>> transpose([[1, 2, 3], [4, 5, 6]]).tolist()
       [[1, 4], [2, 5], [3, 6]]
     """

@@ -83,7 +83,7 @@ def relative_attention(
       implementation: `"cuda"`, `"xla"`, or `None` to choose by device. To compare kernels,
         `"cuda_portable"` runs those that an A100 gets, and `"cuda_smallest"` those of an RTX card.
 
-    Example:
+    Examples:
       Each query here prefers the key before its own.
 
       >>> ones, zeros = np.ones((1, 3, 1, 1)), np.zeros((1, 3, 1, 1))
