@@ -151,9 +151,8 @@ def test_masks_follow_jax_nn():
 
 
 @pytest.mark.parametrize("size", [64, 128])
-@pytest.mark.parametrize("scale", [None, jnp.float32(0.125)], ids=["static", "device"])
-def test_padding_reaches_nothing(path, size, scale):
-    masks = {**LENGTHS, "is_causal": True, "scale": scale}
+def test_padding_reaches_nothing(path, size):
+    masks = {**LENGTHS, "is_causal": True}
     arrays, cotangent = make_inputs(BF16, 4, 260, 300, 1, size)
     seen = reference.seen(4, 260, 300, **LENGTHS, is_causal=True)
     expected = differentiate(arrays, cotangent, path, **masks)
@@ -178,6 +177,26 @@ def test_hard_inputs(path, dtype, gain, means):
     for name, mean in means.items():
         arrays[name] += mean
     assert_accurate(differentiate(arrays, cotangent, path), arrays, cotangent)
+
+
+@pytest.mark.parametrize("dtype", [BF16, np.float16])
+@pytest.mark.parametrize("masks", [{}, {"is_causal": True}], ids=["full", "causal"])
+def test_large_means_cancel_in_every_head(path, dtype, masks):
+    # With one head, the mean leaves a bias gradient's error a single random number.
+    for seed in range(6):
+        arrays, cotangent = make_inputs(
+            dtype, 1, 150, 150, 1, 128, rows=150 if masks else None, seed=seed
+        )
+        arrays["key"] += 8
+        arrays["positions"] += 8
+        assert_accurate(differentiate(arrays, cotangent, path, **masks), arrays, cotangent, **masks)
+
+
+def test_traced_scale_keeps_large_gradients_in_range(path):
+    arrays, cotangent = make_inputs(np.float16, 1, 150, 150, 2, 128)
+    cotangent *= 1000
+    results = jax.jit(lambda scale: differentiate(arrays, cotangent, path, scale=scale))(128**-0.5)
+    assert_accurate(results, arrays, cotangent)
 
 
 def test_huge_logits_pick_one_key(path):

@@ -174,6 +174,33 @@ def test_derivatives_of_any_order(x64):
     )
 
 
+def test_padding_does_not_reach_the_gradient_of_the_scale():
+    query = ARRAYS["query"].copy()
+    query[1, 4:] = np.nan
+    padded = partial(attend, {**ARRAYS, "query": query}, query_seq_lengths=[9, 4])
+    assert np.isfinite(jax.grad(lambda scale: padded(scale=scale).sum())(0.3))
+
+
+@needs_cuda_build
+def test_export_of_gradients():
+    def export(shape):
+        rows = spec(jax.export.symbolic_shape(shape), jnp.bfloat16)
+        function = jax.grad(lambda x: ops.relative_attention(x, x, x, x[0]).sum())
+        waivers = [
+            jax.export.DisabledSafetyCheck.custom_call(f"jax_gpuops_{t}")
+            for t in (FORWARD, BACKWARD)
+        ]
+        return jax.export.export(jax.jit(function), platforms=["cuda"], disabled_checks=waivers)(
+            rows
+        )
+
+    # Its scratch is more bytes than int32 can count.
+    assert BACKWARD in custom_calls(export("b, 90000, 1, 64").mlir_module())
+    for shape in ("2, t, 1, 64", "2, 9, h, 64"):
+        with pytest.raises(ValueError, match="gradients need static lengths and heads"):
+            export(shape)
+
+
 def test_forward_mode_agrees_with_the_kernels():
     function = partial(attend, dropout_rate=0.5, dropout_key=jax.random.key(0))
     directions, _ = make_inputs(jnp.bfloat16, 2, 9, 13, 4, 8, seed=1)

@@ -119,7 +119,7 @@ def test_table_gradient_needs_no_wide_copy(function, target):
         indices,
         jax.eval_shape(function, table, indices),
     )
-    scratch_bytes = int(types_of(custom_calls(text)[target])[-1].split("x")[0])
+    scratch_bytes = 256 * int(types_of(custom_calls(text)[target])[-1].split("x")[0])
     assert scratch_bytes <= 5 * 4 * indices.size + 9 * 2**20
     assert "768xf32" not in text
     assert ("32x768x" in text) == (function is ops.gather)

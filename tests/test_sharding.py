@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -69,7 +70,7 @@ def test_each_shared_gradient_takes_one_all_reduce(call, mode):
 
 @every_call
 @pytest.mark.parametrize("mode", MODES[:2])
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, 1, None], ids=["random", "another", "replicated"])
 def test_any_other_sharding(call, mode, seed):
     rng = np.random.default_rng(seed)
 
@@ -83,7 +84,7 @@ def test_any_other_sharding(call, mode, seed):
             *operands
         )
 
-    specs = [random_spec(x) for x in call.operands]
+    specs = [jax.P() if seed is None else random_spec(x) for x in call.operands]
     try:
         (result, gradients), _ = run_sharded(
             function, call.operands, host_mesh(mode, (2, 2)), specs
@@ -95,6 +96,20 @@ def test_any_other_sharding(call, mode, seed):
     call.check(result)
     if call.differentiable:
         assert_same_gradients(call, gradients, call.function)
+
+
+@pytest.mark.parametrize("call", DIFFERENTIABLE.values(), ids=DIFFERENTIABLE)
+def test_gradient_under_a_partly_manual_mesh(call):
+    # XLA's CPU back end aborts on any bf16 gradient here.
+    call = replace(
+        call, operands=[x.astype("f2") if x.dtype == jnp.bfloat16 else x for x in call.operands]
+    )
+    mapped = jax.shard_map(
+        call.function, in_specs=batch_specs(call), out_specs=jax.P("x"), axis_names={"x"}
+    )
+    mesh = host_mesh("explicit", (2, 2))
+    gradients, _ = run_sharded(gradient_of(call, mapped), call.operands, mesh, batch_specs(call))
+    assert_same_gradients(call, gradients, call.function)
 
 
 @every_call
@@ -143,7 +158,8 @@ def test_sum_of_sharded_terms_is_rounded_once(function, start, shape):
 @every_mode
 def test_each_shard_has_its_own_dropout(mode):
     def attend(value, key):
-        zeros = jnp.zeros_like(value)
+        # Under shard_map, only the values vary.
+        zeros = jnp.zeros(value.shape)
         positions = jnp.zeros(value.shape[1:])
         return ops.relative_attention(
             zeros, zeros, value, positions, dropout_rate=0.5, dropout_key=key

@@ -47,7 +47,7 @@ def custom_call_with_results(
         (*(_without_leading_ones(x.shape) if is_shared else x.shape), 1)
         for x, is_shared in zip(operands, shared, strict=True)
     ]
-    scratch = [] if scratch_bytes is None else [((scratch_bytes, 1), np.dtype(np.uint8))]
+    scratch = [] if scratch_bytes is None else [(_scratch_shape(scratch_bytes), np.dtype(np.uint8))]
     unsplit = [*itertools.compress(shapes, shared), *(shape for shape, _ in scratch)]
     padding = (1,) * (max(map(len, unsplit), default=0) + 1 - batch_rank if batch_rank else 0)
     buffers = [
@@ -79,6 +79,11 @@ class _Attributes:
     """Hashed by identity, since a primitive's parameters must be hashable and arrays are not."""
 
     values: dict[str, Any]
+
+
+def _scratch_shape(size: Any) -> Shape:
+    """In rows, since an exported program computes each of its sizes in int32 with x64 off."""
+    return -(-size // 256), 256, 1
 
 
 def _without_leading_ones(shape: Shape) -> Shape:

@@ -117,21 +117,24 @@ class Operation:
     ) -> Any:
         if implementation == "cuda":
             raise self._no_kernel_for("derivatives of this order")
-        function = self._per_shard(self._xla_lowering, [*map(jax.typeof, primals)], params)
+        avals = [jax.typeof(x) for x in primals]
+        function = sharding.per_shard(
+            self._staged(self._xla_lowering, params), avals, self._signature(*avals, **params)
+        )
         return tuple(map(self._unlisted, jax.jvp(function, tuple(primals), tuple(tangents))))
 
-    def _per_shard(self, lowering: Rule, avals: Sequence[Aval], params: dict[str, Any]) -> Rule:
-        signature = self._signature(*avals, **params)
+    def _staged(self, lowering: Rule, params: dict[str, Any]) -> Rule:
+        """A lowering as a function from the operands to a list of results."""
 
         def function(*operands: jax.Array) -> list[jax.Array]:
+            signature = self._signature(*map(jax.typeof, operands), **params)
             if 0 in signature.shape:
-                results = self._signature(*map(jax.typeof, operands), **params).results
-                return [lax.full(shape, 0, dtype) for shape, dtype in results]
+                return [lax.full(shape, 0, dtype) for shape, dtype in signature.results]
             # A user's strictness is for their own code.
             with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
                 return self._listed(lowering(*operands, **params))
 
-        return sharding.per_shard(function, avals, signature)
+        return function
 
     def _lower(
         self,
@@ -141,8 +144,9 @@ class Operation:
         implementation: Implementation,
         **params: Any,
     ) -> Any:
-        lowering = choose(implementation, ctx, self._signature(*ctx.avals_in, **params))
-        function = self._per_shard(lowering, ctx.avals_in, params)
+        signature = self._signature(*ctx.avals_in, **params)
+        staged = self._staged(choose(implementation, ctx, signature), params)
+        function = sharding.per_shard(staged, ctx.avals_in, signature)
         return mlir.lower_fun(function, multiple_results=True)(ctx, *operands)
 
     def _for_other_platforms(self, implementation: Implementation, *_: Any) -> Rule:

@@ -13,20 +13,24 @@ from jax_gpuops._core.signature import Aval, Shape, Signature
 from jax_gpuops._core.sums import widen
 
 
+def _varying(x: jax.Array) -> frozenset[Any]:
+    return jax.typeof(x).manual_axis_type.varying
+
+
 def vary_alike(operands: Sequence[jax.Array]) -> list[jax.Array]:
     """Under shard_map, makes each operand vary wherever one does; the transpose is the psum."""
-    varying = [jax.typeof(x).manual_axis_type.varying for x in operands]
-    union = frozenset().union(*varying)
+    union = frozenset().union(*map(_varying, operands))
     return [
-        x if axes == union else lax.pcast(x, tuple(sorted(union - axes, key=str)), to="varying")
-        for x, axes in zip(operands, varying, strict=True)
+        x
+        if _varying(x) == union
+        else lax.pcast(x, tuple(sorted(union - _varying(x), key=str)), to="varying")
+        for x in operands
     ]
 
 
-def varying_only_in(x: jax.Array, other: jax.Array) -> list[Any]:
-    """The mesh axes of a shard_map along which `x` varies and `other` does not."""
-    axes, others = (jax.typeof(a).manual_axis_type.varying for a in (x, other))
-    return sorted(axes - others, key=str)
+def varying_only_in(operands: Sequence[jax.Array], other: jax.Array) -> list[Any]:
+    """The mesh axes of a shard_map along which an operand varies and `other` does not."""
+    return sorted(frozenset().union(*map(_varying, operands)) - _varying(other), key=str)
 
 
 def _mesh(avals: Sequence[Aval]) -> Any:
@@ -109,7 +113,7 @@ def per_shard(
 ) -> Callable[..., list[jax.Array]]:
     """On explicit mesh axes, runs `function` on each shard, so that it need not know of them."""
     mesh = _mesh(avals)
-    if not mesh.explicit_axes:
+    if not any(_axis_names(aval.sharding.spec) for aval in avals):
         return function
     operand_specs, work = _specs(avals, signature)
     result_specs = _result_specs(avals, signature)
@@ -118,7 +122,7 @@ def per_shard(
     ]
 
     def with_sums_finished(*shards: jax.Array) -> list[jax.Array]:
-        operands = list(shards)
+        operands = vary_alike(shards)
         if sums_over[0]:
             # Partial sums stay wide, so that the whole sum is rounded once.
             operands = [widen(x) if x.dtype == signature.dtype else x for x in operands]
@@ -137,5 +141,6 @@ def per_shard(
         in_specs=tuple(operand_specs),
         out_specs=result_specs,
         axis_names=frozenset(mesh.explicit_axes),
-        check_vma=False,
+        # Inside a shard_map that tracks what varies, this one must too.
+        check_vma=any(aval.manual_axis_type.varying for aval in avals),
     )

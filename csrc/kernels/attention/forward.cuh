@@ -50,10 +50,7 @@ __global__ void __launch_bounds__(kForwardThreads<Mma>, Mma::kResidentBlocks)
     Operand<kKeys> weights = narrow<Element>(logits);
     // The total is of the weights as rounded, so that a mean which the values share comes out
     // exact.
-    const uint32_t ones = narrow<Element>(1, 1);
-#pragma unroll
-    for (int block = 0; block < kKeys / 8; block += 2)
-      ptx::mma<Element>(totals, weights.at + block, ones, ones);
+    add_row_sums<Element>(totals, weights);
     if (job.dropout.threshold != 0) {
       job.dropout.draw<kKeys>(
           job.sequences[at[job.kSequence]].seed, strip.head, walk.first_row, first_key,

@@ -40,28 +40,42 @@ class GradientBlock {
     const auto at = job_.elements(strip.element);
     const Extent extent = slab_.extent(job_, job_.bounds(at), strip.first_query);
     const Scores scores = slab_.scores(number, Slab::kLogitGradients);
+    float residues[2][2] = {};
     const auto along = [&]<class Form>(Form, Range columns, const Rows& rows, int to_row,
-                                       Range present) {
-      accumulate_products<Mma, Form>(
-          sums_, gradients_.stages, is_needed(extent.rows), [&](uint32_t left, uint32_t right) {
-            if (columns.is_empty()) return false;
-            Form::stage(left, scores, extent, 0, columns.begin);
-            Tile<kSize>::template stage<kSlabTile>(right, rows, columns.begin + to_row, present);
-            columns.begin += kSlabTile;
-            return true;
+                                       Range present, bool has_every_term) {
+      // The middle tile comes last, to stand for all the rows.
+      const int steps = ceil_div(columns.size(), kSlabTile), middle = (steps - 1) / 2;
+      int left_to_start = steps;
+      const auto start_step = [&](uint32_t left, uint32_t right) {
+        if (left_to_start == 0) return false;
+        const int tile = middle - --left_to_start;
+        const int first = columns.begin + (tile < 0 ? tile + steps : tile) * kSlabTile;
+        Form::stage(left, scores, extent, 0, first);
+        Tile<kSize>::template stage<kSlabTile>(right, rows, first + to_row, present);
+        return true;
+      };
+      const auto last_tile = accumulate_products<Mma, Form>(
+          sums_, gradients_.stages, is_needed(extent.rows), start_step, [&](const auto& terms) {
+            if constexpr (!Form::kIsSheared) add_row_sums<Element>(residues, terms);
           });
+      const Range last_rows =
+          Range{0, kSlabTile} + (columns.begin + middle * kSlabTile + to_row) & present;
+      if (last_tile && has_every_term && is_needed(extent.rows))
+        cancel_mean(residues, *last_tile, last_rows.size());
       return sum_column();
     };
     const float of_keys = along(ScoreTile<false, false>{}, extent.columns,
-                                job_.key.of(at[Job::kKey], strip.head), 0, extent.keys);
+                                job_.key.of(at[Job::kKey], strip.head), 0, extent.keys, true);
     // Sheared, a column is the key at which the strip's first query has that distance.
     const int to_position = job_.offset(at) - strip.first_query;
-    const Range sheared = Range{extent.keys.begin - extent.rows + 1, extent.keys.end} &
-                          gradients_.reachable + strip.first_query &
-                          Range{0, job_.positions.rows} + -to_position;
-    const float of_both = along(
-        ScoreTile<false, true>{}, extent.keys.is_empty() ? Range{} : sheared.widened<8>(),
-        job_.positions.of(at[Job::kPositions], strip.head), to_position, {0, job_.positions.rows});
+    const Range seen = extent.keys.is_empty()
+                           ? Range{}
+                           : Range{extent.keys.begin - extent.rows + 1, extent.keys.end} &
+                                 job_.reach.distances() + strip.first_query;
+    const Range table{0, job_.positions.rows}, found = seen & table + -to_position;
+    const float of_both = along(ScoreTile<false, true>{}, found.widened<8>(),
+                                job_.positions.of(at[Job::kPositions], strip.head), to_position,
+                                table, found.size() == seen.size());
     store(gradients_.query.of(strip.element, strip.head), strip.first_query, job_.query.rows,
           job_.scale);
     const auto store_bias = [&](const Heads& to, float sum) {
@@ -118,6 +132,28 @@ class GradientBlock {
     return first_row_ / Mma::kTeamRows * Mma::kTeamRows < rows;
   }
 
+  // A row of the logits' gradients sums to 0, so a mean that the keys share cancels. Once rounded,
+  // the row sums to a residue instead; this takes residue times the mean of a tile's rows out
+  // again.
+  __device__ void cancel_mean(const float (&residues)[2][2], uint32_t tile, int rows) {
+    // Scaled up meanwhile, or f16 would underflow.
+    constexpr float kScale = 1024, kLargestHalf = 65504;
+    Operand<kSlabTile> weights;
+    for_each_pair<kSlabTile>([&](int block, int half) {
+      float weight = __fdividef(-kScale * residues[half][0], greater(rows, 1));
+      if (std::is_same_v<Element, __half>) weight = clamp(weight, -kLargestHalf, kLargestHalf);
+      weights.at[block][half] = narrow<Element>(weight, weight);
+    });
+    const auto scale_by = [&](float factor) {
+      for_each_pair<kSize>([&](int block, int half) {
+        for (float& x : sums_.at[block][half]) x *= factor;
+      });
+    };
+    scale_by(kScale);
+    Mma::combine(sums_, weights, tile);
+    scale_by(1 / kScale);
+  }
+
   // Adds matrix^T factor for 128 columns from `first`, over the slab's strips that have these
   // elements, heads and queries. Strips are dealt to the copies in turn.
   template <bool kShears>
@@ -150,25 +186,28 @@ class GradientBlock {
       return true;
     };
     return accumulate_products<Mma, Form>(
-        sums_, gradients_.stages, is_needed(end - first), [&](uint32_t left, uint32_t right) {
-          while (true) {
-            while (strips.is_empty()) {
-              if (!next_head()) return false;
-            }
-            const int strip = strips.begin, first_row = row;
-            row = (row + kSlabTile) % kStripRows;
-            if (row == 0) strips.begin += copies.value();
-            const int first_query = (strip - head_start) * kStripRows;
-            const Extent extent = slab_.extent(job_, bounds, first_query);
-            const int column = first + kShears * (first_query + first_row);
-            const Range read = Range{0, kStripRows + kShears * kSlabTile} + column;
-            if (first_row >= extent.rows || (read & extent.keys).is_empty()) continue;
-            Form::stage(left, slab_.scores(strip, matrix), extent, first_row, column);
-            Tile<kSize>::template stage<kSlabTile>(right, slab_.factor(strip, factor), first_row,
-                                                   {0, extent.rows});
-            return true;
-          }
-        });
+               sums_, gradients_.stages, is_needed(end - first),
+               [&](uint32_t left, uint32_t right) {
+                 while (true) {
+                   while (strips.is_empty()) {
+                     if (!next_head()) return false;
+                   }
+                   const int strip = strips.begin, first_row = row;
+                   row = (row + kSlabTile) % kStripRows;
+                   if (row == 0) strips.begin += copies.value();
+                   const int first_query = (strip - head_start) * kStripRows;
+                   const Extent extent = slab_.extent(job_, bounds, first_query);
+                   const int column = first + kShears * (first_query + first_row);
+                   const Range read = Range{0, kStripRows + kShears * kSlabTile} + column;
+                   if (first_row >= extent.rows || (read & extent.keys).is_empty()) continue;
+                   Form::stage(left, slab_.scores(strip, matrix), extent, first_row, column);
+                   Tile<kSize>::template stage<kSlabTile>(right, slab_.factor(strip, factor),
+                                                          first_row, {0, extent.rows});
+                   return true;
+                 }
+               },
+               [](const auto&) {})
+        .has_value();
   }
 
   // Collective: gives thread c the sum of column c.
@@ -189,6 +228,7 @@ class GradientBlock {
             (is_upper ? high : low) + __shfl_xor_sync(kFullWarp, is_upper ? low : high, bit);
       });
     }
+    __syncthreads();
     float* const of_warps = ptx::shared_pointer<float>(ptx::shared_base());
     for_each_pair<kSize / 8>([&](int block, int i) {
       of_warps[first_row_ / kWarpRows * kSize + lane_row() * kSize / 8 + 8 * block + lane_column() +

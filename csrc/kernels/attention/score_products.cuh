@@ -1,6 +1,8 @@
 // A pipelined product of a slab's scores, read in one of four ways, with rows of a head.
 #pragma once
 
+#include <optional>
+
 #include "kernels/attention/slab.cuh"
 #include "kernels/attention/tile.cuh"
 
@@ -10,6 +12,7 @@ namespace gpuops {
 // If kShears, query i is read from i columns further on, so that columns are distances.
 template <bool kTransposes, bool kShears>
 struct ScoreTile {
+  static constexpr bool kIsSheared = kShears;
   static constexpr int kRows = kTransposes ? kSlabTile : kStripRows;
   static constexpr int kColumns = kTransposes ? kStripRows : kSlabTile;
   // Blocks stay whole, since cp.async is slow to scatter one. They are sheared as they are copied,
@@ -81,10 +84,12 @@ struct ProductStage {
 };
 
 // Collective. `start_step(scores tile, rows tile)` starts the next step's loads, or returns false
-// from then on. Returns whether there was a step.
-template <class Mma, class Form, class StartStep>
-__device__ __forceinline__ bool accumulate_products(Sums<Mma::kSize>& sums, int stages,
-                                                    bool is_needed, StartStep start_step) {
+// from then on. `observe` sees each step's scores. Returns the last step's tile of rows, if any.
+template <class Mma, class Form, class StartStep, class Observe>
+__device__ __forceinline__ std::optional<uint32_t> accumulate_products(Sums<Mma::kSize>& sums,
+                                                                       int stages, bool is_needed,
+                                                                       StartStep start_step,
+                                                                       Observe observe) {
   using Stage = ProductStage<Mma::kSize>;
   const uint32_t first = ptx::shared_base(), last = first + (stages - 1) * Stage::kBytes;
   const auto after = [&](uint32_t stage) { return stage == last ? first : stage + Stage::kBytes; };
@@ -104,12 +109,13 @@ __device__ __forceinline__ bool accumulate_products(Sums<Mma::kSize>& sums, int 
     if (step < 0) continue;
     if (is_needed) {
       Operand<kSlabTile> scores = Form::load(used + Stage::kRowsBytes, warp);
+      observe(scores);
       Mma::combine(sums, scores, used);
     }
     used = after(used);
   }
-  __syncthreads();
-  return started > 0;
+  if (started == 0) return {};
+  return used == first ? last : used - Stage::kBytes;
 }
 
 }  // namespace gpuops

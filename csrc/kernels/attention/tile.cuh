@@ -41,4 +41,13 @@ struct Tile {
   }
 };
 
+// Adds each row's sum to both of its entries in `totals`.
+template <class Element, int kColumns>
+__device__ __forceinline__ void add_row_sums(float (&totals)[2][2], const Operand<kColumns>& rows) {
+  const uint32_t ones = narrow<Element>(1, 1);
+#pragma unroll
+  for (int block = 0; block < kColumns / 8; block += 2)
+    ptx::mma<Element>(totals, rows.at + block, ones, ones);
+}
+
 }  // namespace gpuops

@@ -111,18 +111,7 @@ def relative_attention(
     _check_shapes({name: np.shape(x) for name, x in (floats | integers).items()})
     (_, queries, _, size), keys = floats["query"].shape, floats["key"].shape[1]
 
-    # The kernels take a static, positive scale; any other goes into the queries.
-    if scale is None:
-        if arguments.is_symbolic(size):
-            raise ValueError(f"{_NAME}: scale must be given for heads of symbolic size {size}")
-        scale = max(size, 1) ** -0.5
-    factor: Any = arguments.as_host_or_device(_NAME, "scale", scale)
-    if factor.ndim != 0 or factor.dtype.kind == "c":
-        raise ValueError(f"{_NAME}: scale must be a real scalar; got {scale!r}")
-    static_scale = 1.0
-    if isinstance(factor, np.ndarray) and 1e-30 < abs(float(factor)) < 1e30:
-        static_scale, factor = abs(float(factor)), None if factor > 0 else -1
-
+    static_scale, factor = _split_scale(scale, size)
     options = Options(
         _reach(keys - queries, is_causal, local_window_size, chunk_size, left_chunks),
         static_scale,
@@ -173,6 +162,20 @@ def _check_shapes(shapes: dict[str, tuple[Any, ...]]) -> None:
             f"{_NAME}: offset must be given, unless positions has S, S + T - 1 or 2S - 1 rows, "
             f"which here are {usual}; got {rows[0]} rows"
         )
+
+
+def _split_scale(scale: Any, size: Any) -> tuple[float, Any]:
+    """The kernels' scale, which is static and positive, and any factor left for the queries."""
+    if scale is None and arguments.is_symbolic(size):
+        raise ValueError(f"{_NAME}: scale must be given for heads of symbolic size {size}")
+    usual = 1.0 if arguments.is_symbolic(size) else max(size, 1) ** -0.5
+    value = arguments.as_host_or_device(_NAME, "scale", usual if scale is None else scale)
+    if value.ndim != 0 or value.dtype.kind == "c":
+        raise ValueError(f"{_NAME}: scale must be a real scalar; got {scale!r}")
+    if not arguments.is_traced(value) and 1e-30 < abs(known := float(value)) < 1e30:
+        return abs(known), None if known > 0 else -1
+    # A factor near 1 keeps half-precision queries, and their gradients, in range.
+    return usual, value.astype(np.promote_types(value.dtype, np.float32)) / usual
 
 
 def _count(name: str, value: Any, least: int = 0) -> int:
@@ -233,7 +236,9 @@ def _saturated(x: jax.Array) -> jax.Array:
     return jnp.clip(x, *bounds).astype(np.int32)
 
 
-def _sequences(integers: dict[str, jax.Array], dropout_key: Any, query: jax.Array) -> jax.Array:
+def _sequences(
+    integers: dict[str, jax.Array], dropout_key: Any, arrays: dict[str, jax.Array]
+) -> jax.Array:
     columns = [
         _saturated(integers[name]) if name in integers else jnp.full(1, default, np.int32)
         for name, default in zip(_LENGTHS, (UNLIMITED, 0, UNLIMITED), strict=True)
@@ -241,9 +246,11 @@ def _sequences(integers: dict[str, jax.Array], dropout_key: Any, query: jax.Arra
     seeds = jnp.zeros((2, 1), np.int32)
     if dropout_key is not None:
         # Under shard_map, shards that share a key must not share masks.
-        for axis in sharding.varying_only_in(query, dropout_key):
+        for axis in sharding.varying_only_in([*arrays.values(), *columns], dropout_key):
             dropout_key = jax.random.fold_in(dropout_key, lax.axis_index(axis))
-        seeds = jax.random.bits(dropout_key, (2, query.shape[0]), np.uint32).view(np.int32)
+        seeds = jax.random.bits(dropout_key, (2, arrays["query"].shape[0]), np.uint32).view(
+            np.int32
+        )
     # A sum, since it broadcasts and takes the sharding of whichever terms have one.
     terms = zip((*columns, *seeds), np.eye(5, dtype=np.int32), strict=True)
     return reduce(lax.add, (x[:, None, None, None] * place for x, place in terms))
@@ -292,7 +299,7 @@ def _attend(
         key,
         value,
         *(arguments.with_rank(x, 4) for x in shared),
-        _sequences(integers, dropout_key, query),
+        _sequences(integers, dropout_key, arrays),
         options=options,
         saves=False,
         implementation=implementation,

@@ -97,10 +97,10 @@ def gradients(
     """`rest` is what the forward pass saved, and the cotangent."""
     *batch, queries, heads, size = signature.shape
     keys, (rows, position_heads) = problem.key.shape[-3], problem.positions.shape[-3:-1]
-    if is_symbolic(queries) or is_symbolic(keys):
+    if any(map(is_symbolic, (queries, keys, heads))):
         raise ValueError(
-            "relative_attention: the kernels' gradients need static sequence lengths; got "
-            f"{queries} queries and {keys} keys. implementation='xla' takes symbolic ones"
+            "relative_attention: the kernels' gradients need static lengths and heads; got "
+            f"{queries} queries, {keys} keys and {heads} heads. implementation='xla' takes any"
         )
     out, rounding, softmax, cotangent = rest
     problem = _with_padded_heads(problem)
