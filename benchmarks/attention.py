@@ -27,8 +27,8 @@ COLUMNS = [
     "ours MB",
     "xla MB",
 ]
-# The peers round the position scores to bf16, and the bias gradients are long sums.
-ERROR = 0.04
+# Of the largest value. The peers round the position scores, and sum bias gradients, in bf16.
+ERROR = 0.1
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@ import os
 # Parallel workers share one GPU; the sharding tests use four host devices.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
+# Tuning matrix products for thousands of tiny shapes would take most of the time on a GPU.
+os.environ.setdefault("XLA_FLAGS", "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false")
 
 import hypothesis
 import jax

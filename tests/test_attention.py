@@ -182,7 +182,9 @@ def test_hard_inputs(path, dtype, gain, means):
 @pytest.mark.parametrize("dtype", [BF16, np.float16])
 @pytest.mark.parametrize("masks", [{}, {"is_causal": True}], ids=["full", "causal"])
 def test_large_means_cancel_in_every_head(path, dtype, masks):
-    # With one head, the mean leaves a bias gradient's error a single random number.
+    # With one head, the mean makes a bias gradient's error a single random number.
+    if path == "xla":
+        pytest.skip("a plain computation too, whose number may be any multiple of the reference's")
     for seed in range(6):
         arrays, cotangent = make_inputs(
             dtype, 1, 150, 150, 1, 128, rows=150 if masks else None, seed=seed
