@@ -97,6 +97,8 @@ def torch_attention(pads_positions: bool, *arrays: Any) -> Any:
     positions = functional.pad(positions, (0, 0, 0, 0, 0, int(pads_positions)))
     band = ((query + position_bias) * size**-0.5).transpose(1, 2) @ positions.permute(1, 2, 0)
     bias = band.flatten(2)[..., frames - 1 : -1].unflatten(2, (frames, -1))[..., :frames]
+    # Without gradients, PyTorch faults on a bias that is a misaligned view.
+    bias = bias if bias.requires_grad else bias.contiguous()
     by_head = (x.transpose(1, 2) for x in (query + content_bias, key, value))
     return functional.scaled_dot_product_attention(*by_head, bias).transpose(1, 2)
 

@@ -276,7 +276,10 @@ def test_layer_matches_parakeet(monkeypatch, dtype):
     size, lengths = Size(heads=4, head_size=64, dtype=dtype), np.array([150, 97])
     ours, rng = SelfAttention(size, nnx.Rngs(0)), np.random.default_rng(0)
     config = parakeet.ParakeetEncoderConfig(
-        hidden_size=size.width, num_attention_heads=size.heads, attn_implementation="eager"
+        hidden_size=size.width,
+        num_attention_heads=size.heads,
+        attention_bias=False,
+        attn_implementation="eager",
     )
     theirs = parakeet.ParakeetEncoderAttention(config, 0).eval()
 
@@ -294,8 +297,6 @@ def test_layer_matches_parakeet(monkeypatch, dtype):
     }
     for name, linear in linears.items():
         weights[f"{name}_proj.weight"] = shared(linear.kernel, size.width**-0.5).T
-        if linear.use_bias:
-            weights[f"{name}_proj.bias"] = shared(linear.bias, 0.1)
     theirs.load_state_dict(weights)
 
     x = rng.standard_normal((2, 150, size.width)).astype(dtype)

@@ -31,8 +31,12 @@ class Size:
     def width(self) -> int:
         return self.heads * self.head_size
 
-    def make(self, layer: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        return layer(*args, dtype=self.dtype, param_dtype=self.dtype, **kwargs)
+    def linear(self, inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
+        dtypes = {"dtype": self.dtype, "param_dtype": self.dtype}
+        return nnx.Linear(inputs, outputs, use_bias=False, rngs=rngs, **dtypes)
+
+    def norm(self, rngs: nnx.Rngs) -> nnx.LayerNorm:
+        return nnx.LayerNorm(self.width, dtype=self.dtype, param_dtype=self.dtype, rngs=rngs)
 
 
 class LayerCache(NamedTuple):
@@ -64,9 +68,9 @@ def sinusoids(queries: int, keys: int, size: Size) -> jax.Array:
 
 class SelfAttention(nnx.Module):
     def __init__(self, size: Size, rngs: nnx.Rngs) -> None:
-        linear = partial(size.make, nnx.Linear, size.width, size.width, rngs=rngs)
+        linear = partial(size.linear, size.width, size.width, rngs)
         self.query, self.key, self.value, self.out = linear(), linear(), linear(), linear()
-        self.position = linear(use_bias=False)
+        self.position = linear()
         shape = (size.heads, size.head_size)
         self.content_bias = nnx.Param(0.1 * rngs.normal(shape, size.dtype))
         self.position_bias = nnx.Param(0.1 * rngs.normal(shape, size.dtype))
@@ -94,10 +98,10 @@ class SelfAttention(nnx.Module):
 
 class Convolution(nnx.Module):
     def __init__(self, size: Size, rngs: nnx.Rngs) -> None:
-        make, width = partial(size.make, rngs=rngs), size.width
-        self.gated = make(nnx.Linear, width, 2 * width)
+        width = size.width
+        self.gated = size.linear(width, 2 * width, rngs)
         self.taps = nnx.Param(rngs.normal((KERNEL, width), size.dtype) * KERNEL**-0.5)
-        self.norm, self.out = make(nnx.LayerNorm, width), make(nnx.Linear, width, width)
+        self.norm, self.out = size.norm(rngs), size.linear(width, width, rngs)
 
     def __call__(self, x: jax.Array, past: jax.Array) -> tuple[jax.Array, jax.Array]:
         frames, past = extend(past, nnx.glu(self.gated(x)))
@@ -107,11 +111,10 @@ class Convolution(nnx.Module):
 
 class Layer(nnx.Module):
     def __init__(self, size: Size, rngs: nnx.Rngs) -> None:
-        make, width = partial(size.make, rngs=rngs), size.width
-        norm = partial(make, nnx.LayerNorm, width)
+        width, norm = size.width, partial(size.norm, rngs)
 
         def feed_forward() -> nnx.Module:
-            up, down = make(nnx.Linear, width, 4 * width), make(nnx.Linear, 4 * width, width)
+            up, down = size.linear(width, 4 * width, rngs), size.linear(4 * width, width, rngs)
             return nnx.Sequential(norm(), up, nnx.silu, down)
 
         self.first, self.last, self.out_norm = feed_forward(), feed_forward(), norm()
@@ -131,21 +134,37 @@ class Layer(nnx.Module):
         return self.out_norm(x + self.last(x) / 2), LayerCache(keys, values, past)
 
 
+class Halving(nnx.Module):
+    """A depthwise 3 x 3 convolution of stride 2, as sums of slices that XLA fuses."""
+
+    def __init__(self, size: Size, rngs: nnx.Rngs) -> None:
+        self.taps = nnx.Param(rngs.normal((3, 3, size.channels), size.dtype) / 3)
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        """From `(batch, 2 * frames + 1, 2 * bins, channels or 1)`."""
+        frames, bins = x.shape[1:3]
+        x = jnp.pad(x, [(0, 0), (0, 0), (1, 0), (0, 0)])
+
+        def term(i: int, j: int) -> jax.Array:
+            shifted = lax.slice(
+                x, (0, i, j, 0), (len(x), frames - 2 + i, bins - 1 + j, x.shape[3]), (1, 2, 2, 1)
+            )
+            return shifted * self.taps[i, j]
+
+        return sum(term(i, j) for i in range(3) for j in range(3))
+
+
 class Subsampling(nnx.Module):
     """Three convolutions of stride 2, the last two depthwise-separable."""
 
     def __init__(self, size: Size, rngs: nnx.Rngs) -> None:
-        make, channels = partial(size.make, rngs=rngs), size.channels
-        halve = partial(make, nnx.Conv, kernel_size=(3, 3), strides=2, padding=[(0, 0), (1, 0)])
+        channels = size.channels
         separable = [
-            nnx.Sequential(
-                halve(channels, channels, feature_group_count=channels),
-                make(nnx.Linear, channels, channels),
-            )
+            nnx.Sequential(Halving(size, rngs), size.linear(channels, channels, rngs))
             for _ in range(2)
         ]
-        self.stages = nnx.List([halve(1, channels), *separable])
-        self.out = make(nnx.Linear, MEL_BINS // SUBSAMPLING * channels, size.width)
+        self.stages = nnx.List([Halving(size, rngs), *separable])
+        self.out = size.linear(MEL_BINS // SUBSAMPLING * channels, size.width, rngs)
 
     def __call__(self, mel: jax.Array, pasts: list[jax.Array]) -> tuple[jax.Array, list[jax.Array]]:
         x, kept = mel[..., None], []
