@@ -28,7 +28,8 @@ COLUMNS = [
     "xla MB",
 ]
 # Of the largest value. The peers round the position scores, and sum bias gradients, in bf16.
-ERROR = 0.1
+PEER_ERROR = 0.1
+PORTABLE_ERROR = 0.04
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,12 @@ def _time_torch(
     for pads_positions in (False, True):
         eager = partial(torch_attention, pads_positions)
         results = wait_for_torch([x.detach().contiguous() for x in run(eager)])
-        check(f"{workload.name}, PyTorch", [*map(jax.dlpack.from_dlpack, results)], expected, ERROR)
+        check(
+            f"{workload.name}, PyTorch",
+            [*map(jax.dlpack.from_dlpack, results)],
+            expected,
+            PEER_ERROR,
+        )
         torch.compiler.reset()
         for attention in [eager, torch.compile(eager, dynamic=False)][: 1 + compiled]:
             times.append(microseconds(partial(run, attention), wait_for_torch))
@@ -132,23 +138,23 @@ def measure(workload: AttentionWorkload, peers: Sequence[str]) -> dict[str, Any]
     row: dict[str, Any] = {"name": workload.name}
     expected = None
 
-    def record(who: str, function: Any) -> None:
+    def record(who: str, function: Any, error: float) -> None:
         nonlocal expected
         compiled = function.lower(*inputs).compile()
         expected = expected or compiled(*inputs)
-        check(f"{workload.name}, {who}", compiled(*inputs), expected, ERROR)
+        check(f"{workload.name}, {who}", compiled(*inputs), expected, error)
         time = microseconds(partial(compiled, *inputs))
         if time < row.get(who, float("inf")):
             row[who], row[f"{who} MB"] = time, compiled.memory_analysis().temp_size_in_bytes / 1e6
 
     ours = partial(workload.jitted, ops.relative_attention, local_window_size=workload.window)
-    record("ours", ours(implementation="cuda"))
-    record("portable", ours(implementation="cuda_portable"))
+    record("ours", ours(implementation="cuda"), 0)
+    record("portable", ours(implementation="cuda_portable"), PORTABLE_ERROR)
     if not workload.has_peers:
         return row
     row["floor"] = microseconds(partial(workload.jitted(_without_positions), *inputs))
     for pads_positions in (False, True) if "xla" in peers else ():
-        record("xla", workload.jitted(plain_attention, pads_positions=pads_positions))
+        record("xla", workload.jitted(plain_attention, pads_positions=pads_positions), PEER_ERROR)
     if "torch" in peers:
         row["torch"] = _time_torch(workload, inputs, expected, "torch-compile" in peers)
     if peer_times := [row[who] for who in ("xla", "torch") if who in row]:

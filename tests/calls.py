@@ -4,8 +4,6 @@ An entry is some ordinary calls, which between them run each of the function's h
 function that draws a random call.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import jax
@@ -15,81 +13,22 @@ import numpy as np
 import attention_reference
 import jax_gpuops as ops
 import references
+from call import Call, call, mapped
 from support import (
     FLOAT8,
     FLOATS,
     INTEGERS,
-    assert_same_bits,
-    map_in_numpy,
     random_array,
     random_indices,
     summable_array,
 )
 
-BATCH = 8
 CALLS, RANDOM_CALLS = {}, {}
-
-
-@dataclass(frozen=True)
-class Call:
-    function: Callable  # (*operands, implementation)
-    reference: Callable
-    # In an ordinary call, those whose first axis has size BATCH are batched, and others are shared.
-    operands: tuple
-    targets: tuple = ()
-    tolerance: float = 0  # Relative to the norm, where a result has no single right rounding.
-
-    @property
-    def is_batched(self):
-        return [x.shape[:1] == (BATCH,) for x in self.operands]
-
-    @property
-    def differentiable(self):
-        """The positions of the operands that the result has gradients for."""
-        floats = [i for i, x in enumerate(self.operands) if x.dtype in FLOATS]
-        return floats if self.reference(*self.operands).dtype in FLOATS else []
-
-    def check(self, result, operands=None):
-        expected = self.reference(*(self.operands if operands is None else operands))
-        for actual, wanted in zip(jax.tree.leaves(result), jax.tree.leaves(expected), strict=True):
-            if self.tolerance:
-                assert_close(actual, wanted, self.tolerance)
-            else:
-                assert_same_bits(actual, wanted, any_nan=True)
-
-
-def assert_close(actual, expected, tolerance):
-    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
-    actual, expected = (np.asarray(x, np.float64) for x in (actual, expected))
-    scale = np.linalg.norm(expected) + 0.1 * np.sqrt(expected.size)
-    assert np.linalg.norm(actual - expected) <= tolerance * scale
 
 
 def entry(name, **calls):
     CALLS.update({f"{name} {what}": call for what, call in calls.items()})
     return lambda draw: RANDOM_CALLS.setdefault(name, draw)
-
-
-def call(name, reference, *operands, target=None, tolerance=0, **options):
-    """For a function and a reference that take the same options."""
-    function = partial(getattr(ops, name), **options)
-    return Call(function, partial(reference, **options), operands, (target,), tolerance)
-
-
-def mapped(single, *operands):
-    """A call under vmap, over those of these operands that are batched."""
-    axes = [0 if x.shape[:1] == (BATCH,) else None for x in operands]
-    return under_vmap(single, operands, axes)
-
-
-def under_vmap(single, operands, axes):
-    def function(*operands, **kw):
-        return jax.vmap(partial(single.function, **kw), axes)(*operands)
-
-    def reference(*operands):
-        return map_in_numpy(single.reference, operands, axes)
-
-    return Call(function, reference, tuple(operands), single.targets, single.tolerance)
 
 
 def rounded(reference):

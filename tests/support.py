@@ -98,6 +98,13 @@ def assert_same_bits(actual, expected, *, any_nan=False):
     assert not wrong.any(), f"{wrong.sum()} differ; at {at}: {actual[at]} != {expected[at]}"
 
 
+def assert_close(actual, expected, tolerance):
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    actual, expected = (np.asarray(x, np.float64) for x in (actual, expected))
+    scale = np.linalg.norm(expected) + 0.1 * np.sqrt(expected.size)
+    assert np.linalg.norm(actual - expected) <= tolerance * scale
+
+
 def map_in_numpy(function, operands, in_axes):
     """What vmap computes, as a loop."""
     size = next(x.shape[a] for x, a in zip(operands, in_axes, strict=True) if a is not None)

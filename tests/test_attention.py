@@ -183,8 +183,8 @@ def test_hard_inputs(path, dtype, gain, means):
 @pytest.mark.parametrize("masks", [{}, {"is_causal": True}], ids=["full", "causal"])
 def test_large_means_cancel_in_every_head(path, dtype, masks):
     # With one head, the mean makes a bias gradient's error a single random number.
-    if path == "xla":
-        pytest.skip("a plain computation too, whose number may be any multiple of the reference's")
+    if path == "xla" and support.HAS_GPU:
+        pytest.skip("on a GPU, XLA rounds as the plain computation does, and has its own number")
     for seed in range(6):
         arrays, cotangent = make_inputs(
             dtype, 1, 150, 150, 1, 128, rows=150 if masks else None, seed=seed

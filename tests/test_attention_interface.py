@@ -14,8 +14,7 @@ from jax.test_util import check_grads
 import attention_reference as reference
 import jax_gpuops as ops
 from attention_reference import FLOATS, make_inputs
-from calls import assert_close
-from support import cuda_lowering, custom_calls, needs_cuda_build, spec
+from support import assert_close, cuda_lowering, custom_calls, needs_cuda_build, spec
 
 ARRAYS, COTANGENT = make_inputs(jnp.bfloat16, 2, 9, 13, 4, 8)
 FORWARD, BACKWARD = "relative_attention_v1", "relative_attention_gradients_v1"

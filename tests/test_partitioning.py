@@ -14,7 +14,8 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 import pytest
 
-from calls import BATCH, CALLS
+from call import BATCH
+from calls import CALLS
 from jax_gpuops._core import native
 from meshes import (
     MODES,

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import jax_gpuops as ops
-from calls import RANDOM_CALLS, under_vmap
+from call import under_vmap
+from calls import RANDOM_CALLS
 from draw import Draw
 
 NAMES = sorted(RANDOM_CALLS)

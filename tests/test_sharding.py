@@ -11,7 +11,7 @@ import pytest
 from jax import lax
 
 import jax_gpuops as ops
-from calls import CALLS, assert_close
+from calls import CALLS
 from meshes import (
     MODES,
     batch_specs,
@@ -22,6 +22,7 @@ from meshes import (
     shardings,
     summed_arrays,
 )
+from support import assert_close
 
 every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 every_mode = pytest.mark.parametrize("mode", MODES)

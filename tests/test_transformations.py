@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 from jax import lax
 
-from calls import BATCH, CALLS, assert_close
+from call import BATCH
+from calls import CALLS
 from jax_gpuops._core import native
-from support import custom_calls, needs_cuda_build, spec
+from support import assert_close, custom_calls, needs_cuda_build, spec
 
 every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 DIFFERENTIABLE = {name: call for name, call in CALLS.items() if call.differentiable}
