@@ -56,7 +56,8 @@ def custom_call_with_results(
     ]
     if shared[0] and shared != sorted(shared, reverse=True):
         # The partitioner would follow the shared operand that comes after a split one, but always
-        # follows a first operand that is split. Handlers count their operands from the last.
+        # follows a first operand that is split. Handlers that can meet this order count their
+        # operands from the last; those of scatter_add and concatenate never meet it.
         buffers.insert(0, buffers[shared.index(False)])
     results = _custom_call_p.bind(
         *buffers,

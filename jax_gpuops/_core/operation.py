@@ -12,6 +12,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, xla
 
 from jax_gpuops._core import native, sharding
+from jax_gpuops._core.shapes import with_size
 from jax_gpuops._core.signature import MAX_KERNEL_RANK, Aval, Signature
 
 Implementation = Literal["cuda", "xla"] | None
@@ -210,7 +211,7 @@ def shift_axis(axis: int, place: int) -> int:
 
 def broadcast_mapped_axis(x: jax.Array, place: int, size: Any) -> jax.Array:
     """Gives each example its own copy of an operand that `align_mapped_axes` left shared."""
-    return jax.numpy.broadcast_to(x, (*x.shape[:place], size, *x.shape[place + 1 :]))
+    return jax.numpy.broadcast_to(x, with_size(x.shape, place, size))
 
 
 def align_mapped_axes(

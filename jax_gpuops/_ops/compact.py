@@ -12,6 +12,7 @@ from jax_gpuops._core import arguments
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.custom_call import custom_call, pattern
 from jax_gpuops._core.operation import Implementation, Operation, align_mapped_axes
+from jax_gpuops._core.shapes import dense_strides
 from jax_gpuops._core.signature import Aval, Signature
 from jax_gpuops._ops import indexing, logic, modes, truth
 from jax_gpuops._ops.indexing_primitives import gather_p, scatter_p
@@ -118,10 +119,9 @@ def _nonzero(a: jax.Array, size: Any, fills: tuple[bytes, ...], implementation: 
     flat = nonzero_p(a.ravel(), size=size, dtype=dtype, fill=fill, implementation=implementation)
     if a.ndim == 1:
         return (flat,)
-    strides = [math.prod(a.shape[axis + 1 :]) for axis in range(a.ndim)]
     return tuple(
         jnp.where(flat < 0, value, flat // stride % length)
-        for value, stride, length in zip(values, strides, a.shape, strict=True)
+        for value, stride, length in zip(values, dense_strides(a.shape), a.shape, strict=True)
     )
 
 
@@ -193,9 +193,7 @@ def _nonzero_cuda(
         "mask": truth.truth_mask(x.dtype),
         "fill": pattern(np.asarray(fill, dtype).tobytes()),
     }
-    return custom_call(
-        "nonzero_v1", signature, x, scratch_bytes=_scratch_bytes(x), overwrites=None, **attributes
-    )
+    return custom_call("nonzero_v1", signature, x, scratch_bytes=_scratch_bytes(x), **attributes)
 
 
 def _nonzero_batching_rule(operands: Any, axes: Any, **params: Any) -> Any:

@@ -9,6 +9,7 @@ from jax import lax
 from jax_gpuops._core import arguments
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.operation import Implementation
+from jax_gpuops._core.shapes import with_size
 from jax_gpuops._core.signature import Shape
 from jax_gpuops._ops import modes
 from jax_gpuops._ops.indexing_primitives import gather_p
@@ -132,4 +133,4 @@ def shape_along_axis(function: str, name: str, data: Shape, indices: Shape, axis
             f"{function}: indices must have the rank of {name} {data} and broadcast with it on "
             f"every axis but {axis}; got shape {indices}"
         )
-    return lax.broadcast_shapes((*data[:axis], 1, *data[axis + 1 :]), indices)
+    return lax.broadcast_shapes(with_size(data, axis, 1), indices)

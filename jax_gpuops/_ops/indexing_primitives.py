@@ -20,16 +20,13 @@ from jax_gpuops._core.operation import (
     is_undefined_primal,
     shift_axis,
 )
+from jax_gpuops._core.shapes import with_size
 from jax_gpuops._core.signature import Aval, Shape, Signature
 from jax_gpuops._ops import modes, scatter_plan, xla_indexing
 
 
-def _with_size(shape: Shape, axis: int, size: Any) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])
-
-
 def _gather_signature(data: Aval, indices: Aval, *, axis: int, **_: Any) -> Signature:
-    shape = lax.broadcast_shapes(_with_size(data.shape, axis, 1), indices.shape)
+    shape = lax.broadcast_shapes(with_size(data.shape, axis, 1), indices.shape)
     return Signature(shape, data.dtype, data.weak_type, whole_axes=[[axis]])
 
 
@@ -90,12 +87,12 @@ gather_p = Operation(
 
 def _terms_shape(operands: Any, axis: int) -> Shape:
     updates, indices, *operand = operands
-    others = [_with_size(x.shape, axis, 1) for x in operand]
+    others = [with_size(x.shape, axis, 1) for x in operand]
     return lax.broadcast_shapes(updates.shape, indices.shape, *others)
 
 
 def _scatter_shape(operands: Any, axis: int, size: Any, summed: tuple[int, ...]) -> Shape:
-    return _with_size(sums.reduced_shape(_terms_shape(operands, axis), summed), axis, size)
+    return with_size(sums.reduced_shape(_terms_shape(operands, axis), summed), axis, size)
 
 
 def _scatter_signature(

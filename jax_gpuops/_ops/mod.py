@@ -71,13 +71,14 @@ def _mod_mixed_integers(dtype: np.dtype, fmod: bool, a: jax.Array, b: jax.Array)
     dividend, divisor = (jnp.where(x < 0, -x.astype(unsigned), x.astype(unsigned)) for x in (a, b))
     remainder = dividend % jnp.maximum(divisor, 1)
     if not fmod:
-        flips = ((a < 0) != (b < 0)) & (remainder != 0)
+        flips = _has_other_sign(remainder, a, b)
         remainder = jnp.where(flips, divisor - remainder, remainder)
     return jnp.where((a if fmod else b) < 0, -remainder, remainder).astype(dtype)
 
 
-def _has_other_sign(remainder: jax.Array, b: jax.Array) -> jax.Array:
-    return ((remainder < 0) != (b < 0)) & (remainder != 0)
+def _has_other_sign(remainder: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:
+    """Whether a truncated remainder, whose sign is that of `a`, differs in sign from `b`."""
+    return ((a < 0) != (b < 0)) & (remainder != 0)
 
 
 def _mod_xla(a: jax.Array, b: jax.Array, *, fmod: bool) -> jax.Array:
@@ -88,7 +89,7 @@ def _mod_xla(a: jax.Array, b: jax.Array, *, fmod: bool) -> jax.Array:
     a, b = jnp.broadcast_arrays(widen(a), widen(b))
     remainder = lax.rem(a, b)
     if not fmod:
-        remainder = jnp.where(_has_other_sign(remainder, b), remainder + b, remainder)
+        remainder = jnp.where(_has_other_sign(remainder, a, b), remainder + b, remainder)
     if not is_integer(dtype):
         remainder = jnp.copysign(remainder, a if fmod else b)
     return remainder.astype(dtype)
@@ -116,7 +117,7 @@ def _mod_divisor_jvp_rule(
     remainder = lax.rem(a, b)
     quotient = jnp.round(a / b - remainder / b)
     if not fmod:
-        quotient = jnp.where(_has_other_sign(remainder, b), quotient - 1, quotient)
+        quotient = jnp.where(_has_other_sign(remainder, a, b), quotient - 1, quotient)
     return (-quotient * tangent.astype(wide)).astype(result.dtype)
 
 

@@ -15,10 +15,11 @@ from jax_gpuops._core import arguments, sums
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.custom_call import custom_call
 from jax_gpuops._core.operation import Implementation, Operation, align_mapped_axes
+from jax_gpuops._core.shapes import axes_after_merging
 from jax_gpuops._core.signature import Aval, Shape, Signature
 from jax_gpuops._ops import xla_indexing
 from jax_gpuops._ops.indexing_primitives import scatter_p
-from jax_gpuops._ops.transpose import axes_after_merging, transpose_p
+from jax_gpuops._ops.transpose import transpose_p
 
 
 def strided_copy(

@@ -1,7 +1,5 @@
 """transpose, as a copy of a strided view."""
 
-import itertools
-import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -14,7 +12,8 @@ from jax_gpuops._core import arguments
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.custom_call import custom_call
 from jax_gpuops._core.operation import Implementation, Operation, shift_axis
-from jax_gpuops._core.signature import Aval, Shape, Signature
+from jax_gpuops._core.shapes import axes_after_merging, dense_strides
+from jax_gpuops._core.signature import Aval, Signature
 
 
 def transpose(
@@ -44,19 +43,8 @@ def _transpose(x: jax.Array, order: tuple[int, ...], implementation: Any) -> jax
     return transpose_p(x, order=order, implementation=implementation)
 
 
-def axes_after_merging(view: Sequence[tuple[Any, Any]]) -> int:
-    kept = [(size, stride) for size, stride in view if size != 1]
-    return len(kept) - sum(
-        outer == size * stride for (_, outer), (size, stride) in itertools.pairwise(kept)
-    )
-
-
-def _dense_strides(shape: Shape) -> list[Any]:
-    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-
-
 def _transpose_signature(x: Aval, *, order: tuple[int, ...]) -> Signature:
-    strides = _dense_strides(x.shape)
+    strides = dense_strides(x.shape)
     rank = axes_after_merging([(x.shape[a], strides[a]) for a in order])
     moved = [a for place, a in enumerate(order) if a != place]
     return Signature(
