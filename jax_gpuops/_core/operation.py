@@ -12,7 +12,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, xla
 
 from jax_gpuops._core import native, sharding
-from jax_gpuops._core.shapes import with_size
+from jax_gpuops._core.batching import align_mapped_axes, shift_axes
 from jax_gpuops._core.signature import MAX_KERNEL_RANK, Aval, Signature
 
 Implementation = Literal["cuda", "xla"] | None
@@ -32,7 +32,10 @@ class Operation:
       xla_lowering: `(*operands) -> result`, in JAX.
       cuda_lowering: `(signature, *operands) -> result`, in JAX around `custom_call`; None if the
         signature always has a gap.
-      batching_rule: `(operands, mapped_axes) -> (result, mapped_axis)`; some operand is mapped.
+      keep_last: how many last axes vmap's axis must not come among, or `(**params) ->` that.
+      axis_params: the parameters that hold an axis or a tuple of them, which vmap renumbers.
+      batching_rule: `(operands, mapped_axes) -> (result, mapped_axis)`, where it is not enough to
+        align the operands by those two and bind again. Some operand is mapped.
       jvp_rules: for each operand, None or `(tangent, result, *operands) -> tangent`.
       jvp_rule: instead, `(operands, tangents) -> (result, tangent)` for all operands at once, or
         "of the XLA lowering" for derivatives that no kernel covers.
@@ -49,7 +52,9 @@ class Operation:
         signature: Callable[..., Signature],
         xla_lowering: Rule,
         cuda_lowering: Rule | None,
-        batching_rule: Rule,
+        keep_last: int | Callable[..., int] = 0,
+        axis_params: Collection[str] = (),
+        batching_rule: Rule | None = None,
         jvp_rules: Sequence[Rule | None] = (),
         jvp_rule: Rule | Literal["of the XLA lowering"] | None = None,
         linear_in: Collection[int] = (),
@@ -67,6 +72,7 @@ class Operation:
         primitive.def_abstract_eval(self._abstract_eval)
         mlir.register_lowering(primitive, partial(self._lower, self._for_other_platforms))
         mlir.register_lowering(primitive, partial(self._lower, self._for_cuda), platform="cuda")
+        batching_rule = batching_rule or partial(self._align_and_bind, keep_last, axis_params)
         batching.fancy_primitive_batchers[primitive] = partial(self._batch, batching_rule)
         if linear_in:
             ad.primitive_jvps[primitive] = partial(self._linear_jvp, linear_in)
@@ -99,6 +105,21 @@ class Operation:
             result = self._primitive.bind(*operands, **params)
             return result, self._unlisted([None] * len(self._listed(result)))
         return rule(operands, axes, **params)
+
+    def _align_and_bind(
+        self,
+        keep_last: int | Callable[..., int],
+        axis_params: Collection[str],
+        operands: Any,
+        axes: Any,
+        /,
+        **params: Any,
+    ) -> Any:
+        kept = keep_last(**params) if callable(keep_last) else keep_last
+        aligned, place = align_mapped_axes(operands, axes, keep_last=kept)
+        shifted = {name: shift_axes(params[name], place) for name in axis_params}
+        result = self(*aligned, **params | shifted)
+        return result, self._unlisted([place] * len(self._listed(result)))
 
     def _linear_jvp(
         self, linear_in: Collection[int], primals: Any, tangents: Any, **params: Any
@@ -202,33 +223,3 @@ def _transpose(rule: Rule, cotangent: Any, *operands: Any, **params: Any) -> Any
     if type(cotangent) is ad.Zero:
         return [None] * len(operands)
     return rule(cotangent, *operands, **params)
-
-
-def shift_axis(axis: int, place: int) -> int:
-    """Where `axis` is once a mapped axis has been put at `place`."""
-    return axis + (place <= axis)
-
-
-def broadcast_mapped_axis(x: jax.Array, place: int, size: Any) -> jax.Array:
-    """Gives each example its own copy of an operand that `align_mapped_axes` left shared."""
-    return jax.numpy.broadcast_to(x, with_size(x.shape, place, size))
-
-
-def align_mapped_axes(
-    operands: Sequence[jax.Array], axes: Sequence[int | None], *, keep_last: int = 0
-) -> tuple[list[jax.Array], int]:
-    """Gives all operands the mapped axis in one place, with size 1 where they lack it.
-
-    The place is where the largest operand has it, so that this one is not transposed, unless that
-    is among the last `keep_last` axes.
-    """
-    mapped = [(x, axis) for x, axis in zip(operands, axes, strict=True) if axis is not None]
-    largest, place = mapped[0]
-    if not any(jax.export.is_symbolic_dim(x.size) for x, _ in mapped):
-        largest, place = max(mapped, key=lambda pair: pair[0].size)
-    if place >= largest.ndim - keep_last:
-        place = 0
-    return [
-        lax.expand_dims(x, [place]) if axis is None else jax.numpy.moveaxis(x, axis, place)
-        for x, axis in zip(operands, axes, strict=True)
-    ], place

@@ -16,7 +16,7 @@ from jax import lax
 
 from jax_gpuops._core import sums
 from jax_gpuops._core.custom_call import custom_call, pattern
-from jax_gpuops._core.operation import Operation, align_mapped_axes, is_undefined_primal, shift_axis
+from jax_gpuops._core.operation import Operation, is_undefined_primal
 from jax_gpuops._core.signature import Aval, Shape, Signature
 from jax_gpuops._ops import modes, scatter_plan, xla_indexing
 from jax_gpuops._ops.scatter_plan import Method
@@ -113,13 +113,6 @@ def _row_sums_cuda(
     return sums.without_float8(run, signature, matrix, *lists)
 
 
-def _row_sums_batching_rule(
-    operands: Any, axes: Any, *, summed: tuple[int, ...], **params: Any
-) -> Any:
-    aligned, place = align_mapped_axes(operands, axes, keep_last=2)
-    return row_sums_p(*aligned, summed=tuple(shift_axis(a, place) for a in summed), **params), place
-
-
 def _row_sums_matrix_jvp_rule(
     tangent: jax.Array, _: Any, matrix: Any, *lists: Any, fill: bytes, **params: Any
 ) -> jax.Array:
@@ -171,7 +164,8 @@ row_sums_p = Operation(
     signature=_row_sums_signature,
     xla_lowering=_row_sums_xla,
     cuda_lowering=_row_sums_cuda,
-    batching_rule=_row_sums_batching_rule,
+    keep_last=2,
+    axis_params=["summed"],
     jvp_rules=[_row_sums_matrix_jvp_rule, _row_sums_weights_jvp_rule, None, None],
     transpose_rule=_row_sums_transpose_rule,
 )
@@ -200,11 +194,6 @@ def _row_dots_cuda(signature: Signature, *operands: jax.Array, fill: bytes, **_:
         return custom_call("row_dots_v1", signature, *operands, fill=pattern(value.tobytes()))
 
     return sums.without_float8(run, signature, *operands)
-
-
-def _row_dots_batching_rule(operands: Any, axes: Any, **params: Any) -> Any:
-    aligned, place = align_mapped_axes(operands, axes, keep_last=2)
-    return row_dots_p(*aligned, **params), place
 
 
 def _row_dots_a_jvp_rule(
@@ -248,7 +237,7 @@ row_dots_p = Operation(
     signature=_row_dots_signature,
     xla_lowering=_row_dots_xla,
     cuda_lowering=_row_dots_cuda,
-    batching_rule=_row_dots_batching_rule,
+    keep_last=2,
     jvp_rules=[_row_dots_a_jvp_rule, _row_dots_b_jvp_rule, None, None],
     transpose_rule=_row_dots_transpose_rule,
 )

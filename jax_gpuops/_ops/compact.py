@@ -10,8 +10,9 @@ import numpy as np
 
 from jax_gpuops._core import arguments
 from jax_gpuops._core.arguments import ArrayLike
+from jax_gpuops._core.batching import align_mapped_axes
 from jax_gpuops._core.custom_call import custom_call, pattern
-from jax_gpuops._core.operation import Implementation, Operation, align_mapped_axes
+from jax_gpuops._core.operation import Implementation, Operation
 from jax_gpuops._core.shapes import dense_strides
 from jax_gpuops._core.signature import Aval, Signature
 from jax_gpuops._ops import indexing, logic, modes, truth
@@ -196,17 +197,12 @@ def _nonzero_cuda(
     return custom_call("nonzero_v1", signature, x, scratch_bytes=_scratch_bytes(x), **attributes)
 
 
-def _nonzero_batching_rule(operands: Any, axes: Any, **params: Any) -> Any:
-    aligned, place = align_mapped_axes(operands, axes, keep_last=1)
-    return nonzero_p(*aligned, **params), place
-
-
 nonzero_p = Operation(
     "nonzero",
     signature=_nonzero_signature,
     xla_lowering=_nonzero_xla,
     cuda_lowering=_nonzero_cuda,
-    batching_rule=_nonzero_batching_rule,
+    keep_last=1,
 )
 
 

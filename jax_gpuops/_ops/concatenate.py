@@ -10,15 +10,9 @@ from jax import lax
 
 from jax_gpuops._core import arguments
 from jax_gpuops._core.arguments import ArrayLike
+from jax_gpuops._core.batching import align_mapped_axes, broadcast_mapped_axis, shift_axis
 from jax_gpuops._core.custom_call import custom_call
-from jax_gpuops._core.operation import (
-    Implementation,
-    Operation,
-    align_mapped_axes,
-    broadcast_mapped_axis,
-    is_undefined_primal,
-    shift_axis,
-)
+from jax_gpuops._core.operation import Implementation, Operation, is_undefined_primal
 from jax_gpuops._core.signature import Aval, Signature
 from jax_gpuops._ops import promotion
 

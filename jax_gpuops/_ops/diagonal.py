@@ -11,7 +11,7 @@ from jax import lax
 from jax_gpuops._core import arguments, sums
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.custom_call import custom_call
-from jax_gpuops._core.operation import Implementation, Operation, align_mapped_axes
+from jax_gpuops._core.operation import Implementation, Operation
 from jax_gpuops._core.signature import Aval, Signature
 from jax_gpuops._ops import modes, xla_indexing
 
@@ -115,11 +115,6 @@ def _shear_cuda(function: str, signature: Signature, *operands: jax.Array, width
     return custom_call(f"{function}_v1", signature, *operands)
 
 
-def _shear_batching_rule(function: str, operands: Any, axes: Any, **params: Any) -> Any:
-    aligned, place = align_mapped_axes(operands, axes, keep_last=2)
-    return _SHEARS[function](*aligned, **params), place
-
-
 def _shear_transpose_rule(
     transposed: str, cotangent: Any, x: Any, offset: Any, *, width: int, implementation: Any
 ) -> Any:
@@ -134,7 +129,7 @@ def _define_shear(function: str, transposed: str) -> Operation:
         signature=_shear_signature,
         xla_lowering=partial(_shear_xla, function),
         cuda_lowering=partial(_shear_cuda, function),
-        batching_rule=partial(_shear_batching_rule, function),
+        keep_last=2,
         linear_in=[0],
         transpose_rule=partial(_shear_transpose_rule, transposed),
     )

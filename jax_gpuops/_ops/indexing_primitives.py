@@ -12,14 +12,9 @@ import numpy as np
 from jax import lax
 
 from jax_gpuops._core import sums
+from jax_gpuops._core.batching import align_mapped_axes, broadcast_mapped_axis, shift_axis
 from jax_gpuops._core.custom_call import custom_call, pattern
-from jax_gpuops._core.operation import (
-    Operation,
-    align_mapped_axes,
-    broadcast_mapped_axis,
-    is_undefined_primal,
-    shift_axis,
-)
+from jax_gpuops._core.operation import Operation, is_undefined_primal
 from jax_gpuops._core.shapes import with_size
 from jax_gpuops._core.signature import Aval, Shape, Signature
 from jax_gpuops._ops import modes, scatter_plan, xla_indexing
@@ -50,11 +45,6 @@ def _gather_cuda(
     )
 
 
-def _gather_batching_rule(operands: Any, axes: Any, *, axis: int, **params: Any) -> Any:
-    aligned, place = align_mapped_axes(operands, axes)
-    return gather_p(*aligned, axis=shift_axis(axis, place), **params), place
-
-
 def _gather_jvp_rule(
     tangent: jax.Array, _: Any, data: Any, indices: jax.Array, *, fill: bytes, **params: Any
 ) -> jax.Array:
@@ -75,7 +65,7 @@ gather_p = Operation(
     signature=_gather_signature,
     xla_lowering=_gather_xla,
     cuda_lowering=_gather_cuda,
-    batching_rule=_gather_batching_rule,
+    axis_params=["axis"],
     jvp_rules=[_gather_jvp_rule, None],
     transpose_rule=_gather_transpose_rule,
 )

@@ -150,7 +150,7 @@ def _logical_cuda(signature: Signature, a: jax.Array, b: jax.Array, *, function:
     return custom_call("logical_v1", signature, a, b, logic=list(_CONNECTIVES).index(function))
 
 
-logical_p = elementwise.define(
+logical_p = Operation(
     "logical",
     signature=elementwise.broadcast_signature,
     xla_lowering=lambda a, b, *, function: _CONNECTIVES[function](a, b),
@@ -163,7 +163,7 @@ def _to_bool_cuda(signature: Signature, x: jax.Array, *, negate: bool) -> jax.Ar
     return custom_call("to_bool_v1", signature, x, mask=truth.truth_mask(x.dtype), negate=negate)
 
 
-to_bool_p = elementwise.define(
+to_bool_p = Operation(
     "to_bool",
     signature=lambda x, **_: Signature(x.shape, np.dtype(bool)),
     xla_lowering=lambda x, *, negate: truth.is_true_xla(x) ^ negate,
@@ -175,7 +175,7 @@ def _from_bool_cuda(signature: Signature, x: jax.Array, *, dtype: np.dtype) -> j
     return custom_call("from_bool_v1", signature, x, one=pattern(np.ones((), dtype).tobytes()))
 
 
-from_bool_p = elementwise.define(
+from_bool_p = Operation(
     "from_bool",
     signature=lambda x, *, dtype: Signature(x.shape, dtype),
     xla_lowering=lambda x, *, dtype: x.astype(dtype),
@@ -201,7 +201,7 @@ def _where_transpose_rule(
     return None, share(x, cotangent, zero), share(y, zero, cotangent)
 
 
-where_p: Operation = elementwise.define(
+where_p: Operation = Operation(
     "where",
     signature=_where_signature,
     xla_lowering=jnp.where,

@@ -11,7 +11,7 @@ from jax import lax
 from jax_gpuops._core import arguments
 from jax_gpuops._core.arguments import ArrayLike, is_integer
 from jax_gpuops._core.custom_call import custom_call
-from jax_gpuops._core.operation import Implementation
+from jax_gpuops._core.operation import Implementation, Operation
 from jax_gpuops._core.signature import Signature
 from jax_gpuops._core.sums import accumulator_dtype, widen, without_float8
 from jax_gpuops._ops import elementwise, promotion
@@ -121,7 +121,7 @@ def _mod_divisor_jvp_rule(
     return (-quotient * tangent.astype(wide)).astype(result.dtype)
 
 
-mod_p = elementwise.define(
+mod_p = Operation(
     "mod",
     signature=elementwise.broadcast_signature,
     xla_lowering=_mod_xla,

@@ -13,7 +13,7 @@ from jax import lax
 from jax_gpuops._core import arguments, sums
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.custom_call import custom_call
-from jax_gpuops._core.operation import Implementation, Operation, align_mapped_axes, shift_axis
+from jax_gpuops._core.operation import Implementation, Operation
 from jax_gpuops._core.signature import Aval, Signature
 from jax_gpuops._ops import elementwise, promotion, truth
 
@@ -156,19 +156,12 @@ def _reduce_cuda(signature: Signature, x: jax.Array, *, negate: bool, **_: Any) 
     )
 
 
-def _reduce_batching_rule(
-    operands: Any, mapped: Any, *, axes: tuple[int, ...], **params: Any
-) -> Any:
-    (place,) = mapped
-    return reduce_p(*operands, axes=tuple(shift_axis(a, place) for a in axes), **params), place
-
-
 reduce_p = Operation(
     "reduce_truth",
     signature=_reduce_signature,
     xla_lowering=_reduce_xla,
     cuda_lowering=_reduce_cuda,
-    batching_rule=_reduce_batching_rule,
+    axis_params=["axes"],
 )
 
 
@@ -234,15 +227,10 @@ def _allclose_cuda(signature: Signature, a: jax.Array, b: jax.Array, **params: A
     return sums.without_float8(partial(custom_call, "allclose_v1", **params), signature, a, b)
 
 
-def _allclose_batching_rule(operands: Any, mapped: Any, *, axes: int, **params: Any) -> Any:
-    aligned, place = align_mapped_axes(operands, mapped, keep_last=axes)
-    return allclose_p(*aligned, axes=axes, **params), place
-
-
 allclose_p = Operation(
     "allclose",
     signature=_allclose_signature,
     xla_lowering=_allclose_xla,
     cuda_lowering=_allclose_cuda,
-    batching_rule=_allclose_batching_rule,
+    keep_last=lambda *, axes, **_: axes,
 )

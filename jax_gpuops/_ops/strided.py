@@ -14,7 +14,7 @@ from jax import lax
 from jax_gpuops._core import arguments, sums
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.custom_call import custom_call
-from jax_gpuops._core.operation import Implementation, Operation, align_mapped_axes
+from jax_gpuops._core.operation import Implementation, Operation
 from jax_gpuops._core.shapes import axes_after_merging
 from jax_gpuops._core.signature import Aval, Shape, Signature
 from jax_gpuops._ops import xla_indexing
@@ -154,11 +154,8 @@ def _view_cuda(
     return custom_call(target, signature, x, strides=strides, offset=offset)
 
 
-def _view_batching_rule(
-    operation: Operation, operands: Any, axes: Any, *, view: View, **params: Any
-) -> Any:
-    aligned, place = align_mapped_axes(operands, axes, keep_last=len(view))
-    return operation(*aligned, view=view, **params), place
+def _view_rank(*, view: View, **_: Any) -> int:
+    return len(view)
 
 
 def _strided_transpose_rule(
@@ -190,7 +187,7 @@ strided_p: Operation = Operation(
     signature=_strided_signature,
     xla_lowering=_strided_xla,
     cuda_lowering=partial(_view_cuda, "strided_copy_v1"),
-    batching_rule=lambda *args, **params: _view_batching_rule(strided_p, *args, **params),
+    keep_last=_view_rank,
     linear_in=[0],
     transpose_rule=_strided_transpose_rule,
 )
@@ -214,7 +211,7 @@ _place_p: Operation = Operation(
     signature=_place_signature,
     xla_lowering=_place_xla,
     cuda_lowering=partial(_view_cuda, "strided_place_v1"),
-    batching_rule=lambda *args, **params: _view_batching_rule(_place_p, *args, **params),
+    keep_last=_view_rank,
     linear_in=[0],
     transpose_rule=lambda cotangent, _, *, size, **params: [strided_p(cotangent, **params)],
 )

@@ -10,8 +10,9 @@ from jax import lax
 
 from jax_gpuops._core import arguments
 from jax_gpuops._core.arguments import ArrayLike
+from jax_gpuops._core.batching import shift_axis
 from jax_gpuops._core.custom_call import custom_call
-from jax_gpuops._core.operation import Implementation, Operation, shift_axis
+from jax_gpuops._core.operation import Implementation, Operation
 from jax_gpuops._core.shapes import axes_after_merging, dense_strides
 from jax_gpuops._core.signature import Aval, Signature
 

@@ -1,7 +1,8 @@
 """Attention, its tangent, and the tangent's transpose, as primitives.
 
 The tangent has no kernel. It is there to be transposed, which makes reverse mode run the kernels
-and leaves every other derivative to the XLA lowering.
+and leaves every other derivative to the XLA lowering. A mapped axis goes to the front, where it
+stays apart from those that the positions' gradient sums.
 """
 
 from typing import Any
@@ -12,12 +13,8 @@ import numpy as np
 from jax import lax
 
 from jax_gpuops._core import sums
-from jax_gpuops._core.operation import (
-    Operation,
-    align_mapped_axes,
-    is_undefined_primal,
-    zero_tangent,
-)
+from jax_gpuops._core.batching import ALL_AXES
+from jax_gpuops._core.operation import Operation, is_undefined_primal, zero_tangent
 from jax_gpuops._core.signature import Aval, Result, Signature
 from jax_gpuops._ops.attention import dense, kernels
 from jax_gpuops._ops.attention.problem import DIFFERENTIABLE, OPERANDS, Options, Problem
@@ -39,13 +36,6 @@ def _signature(avals: Any, **fields: Any) -> Signature:
     return Signature(
         shape, query.dtype, whole_axes=[[-3, -2, -1]] * len(avals), **{"gap": gap, **fields}
     )
-
-
-def _batching_rule(operation: Operation, operands: Any, axes: Any, **params: Any) -> Any:
-    # At the front, the mapped axis stays apart from those that the positions' gradient sums.
-    aligned, _ = align_mapped_axes(operands, axes, keep_last=max(x.ndim for x in operands))
-    results = operation(*aligned, **params)
-    return results, jax.tree.map(lambda _: 0, results)
 
 
 def _attend_signature(*avals: Aval, options: Options, saves: bool) -> Signature:
@@ -74,7 +64,7 @@ attend_p: Operation = Operation(
     cuda_lowering=lambda signature, *operands, options, saves: kernels.attend(
         signature, Problem(*operands), options
     ),
-    batching_rule=lambda *args, **params: _batching_rule(attend_p, *args, **params),
+    keep_last=ALL_AXES,
     jvp_rule=_attend_jvp_rule,
     multiple_results=True,
 )
@@ -111,7 +101,7 @@ _tangent_p: Operation = Operation(
     signature=lambda *avals, options: _signature(avals, gap="forward-mode derivatives"),
     xla_lowering=_tangent_xla,
     cuda_lowering=None,
-    batching_rule=lambda *args, **params: _batching_rule(_tangent_p, *args, **params),
+    keep_last=ALL_AXES,
     jvp_rule="of the XLA lowering",
     transpose_rule=_tangent_transpose_rule,
 )
@@ -150,7 +140,7 @@ _gradients_p: Operation = Operation(
     signature=_gradients_signature,
     xla_lowering=_gradients_xla,
     cuda_lowering=_gradients_cuda,
-    batching_rule=lambda *args, **params: _batching_rule(_gradients_p, *args, **params),
+    keep_last=ALL_AXES,
     jvp_rule="of the XLA lowering",
     multiple_results=True,
 )
