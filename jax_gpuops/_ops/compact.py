@@ -16,7 +16,7 @@ from jax_gpuops._core.operation import Implementation, Operation
 from jax_gpuops._core.shapes import dense_strides
 from jax_gpuops._core.signature import Aval, Signature
 from jax_gpuops._ops import indexing, logic, modes, truth
-from jax_gpuops._ops.indexing_primitives import gather_p, scatter_p
+from jax_gpuops._ops.indexing_primitives import gather_p, scatter_into
 from jax_gpuops._ops.reduce import count_nonzero
 
 
@@ -252,9 +252,14 @@ def _compress_transpose_rule(
     cotangent: jax.Array, condition: jax.Array, a: Any, *, size: Any, implementation: Any, **_: Any
 ) -> Any:
     positions = _positions(condition, size, implementation)
-    layout = {"axis": cotangent.ndim - 1, "size": a.aval.shape[-1], "summed": (), "is_sorted": True}
-    return None, scatter_p(
-        cotangent, positions, **layout, mode="drop", implementation=implementation
+    return None, scatter_into(
+        a.aval.shape,
+        cotangent,
+        positions,
+        axis=cotangent.ndim - 1,
+        is_sorted=True,
+        mode="drop",
+        implementation=implementation,
     )
 
 

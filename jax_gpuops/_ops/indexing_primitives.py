@@ -54,10 +54,7 @@ def _gather_jvp_rule(
 def _gather_transpose_rule(
     cotangent: jax.Array, data: Any, indices: jax.Array, *, axis: int, fill: bytes, **params: Any
 ) -> Any:
-    shape = data.aval.shape
-    summed = tuple(a for a in sums.broadcast_axes(shape, cotangent.shape) if a != axis)
-    layout = {"axis": axis, "size": shape[axis], "summed": summed, "is_sorted": False}
-    return scatter_p(cotangent, indices, **layout, **params), None
+    return scatter_into(data.aval.shape, cotangent, indices, axis=axis, **params), None
 
 
 gather_p = Operation(
@@ -186,3 +183,19 @@ scatter_p = Operation(
     linear_in=[0, 2],
     transpose_rule=_scatter_transpose_rule,
 )
+
+
+def scatter_into(
+    shape: Shape,
+    updates: jax.Array,
+    indices: jax.Array,
+    *operand: jax.Array,
+    axis: int,
+    is_sorted: bool = False,
+    **params: Any,
+) -> jax.Array:
+    """scatter_p with a result of this shape, which sums the terms wherever it has size 1."""
+    terms = _terms_shape((updates, indices, *operand), axis)
+    summed = tuple(a for a in sums.broadcast_axes(shape, terms) if a != axis)
+    layout = {"axis": axis, "size": shape[axis], "summed": summed, "is_sorted": is_sorted}
+    return scatter_p(updates, indices, *operand, **layout, **params)

@@ -6,12 +6,12 @@ from typing import Any
 import jax
 from jax import lax
 
-from jax_gpuops._core import arguments, sums
+from jax_gpuops._core import arguments
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.operation import Implementation
 from jax_gpuops._core.signature import Shape
 from jax_gpuops._ops import indexing, modes
-from jax_gpuops._ops.indexing_primitives import scatter_p
+from jax_gpuops._ops.indexing_primitives import scatter_into
 from jax_gpuops._ops.modes import Mode
 
 
@@ -143,9 +143,9 @@ def _scatter_add(
     else:
         terms = indexing.shape_along_axis(function, "operand", operand.shape, indices.shape, axis)
         table, updates = operand, _aligned_updates(function, updates, terms)
-    summed = tuple(a for a in sums.broadcast_axes(table.shape, indices.shape) if a != axis)
-    layout = {"axis": axis, "size": table.shape[axis], "summed": summed, "is_sorted": False}
-    result = scatter_p(updates, indices, table, **layout, mode=mode, implementation=implementation)
+    result = scatter_into(
+        table.shape, updates, indices, table, axis=axis, mode=mode, implementation=implementation
+    )
     return result.reshape(operand.shape)
 
 
@@ -169,10 +169,16 @@ def _segment_sum(
             f"{data.shape}; got {ids.shape}"
         )
     axis = ids.ndim - 1
-    summed = tuple(range(axis))
-    layout = {"axis": axis, "size": size, "summed": summed, "is_sorted": is_sorted}
+    shape = (*[1] * axis, size, *data.shape[ids.ndim :])
     aligned = lax.expand_dims(ids, range(ids.ndim, data.ndim))
-    result = scatter_p(
-        data.astype(data.dtype), aligned, **layout, mode="drop", implementation=implementation
+    # Sortedness is of use only along a single axis of ids.
+    result = scatter_into(
+        shape,
+        data.astype(data.dtype),
+        aligned,
+        axis=axis,
+        is_sorted=is_sorted and axis == 0,
+        mode="drop",
+        implementation=implementation,
     )
-    return lax.squeeze(result, summed)
+    return lax.squeeze(result, range(axis))

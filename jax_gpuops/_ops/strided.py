@@ -18,7 +18,7 @@ from jax_gpuops._core.operation import Implementation, Operation
 from jax_gpuops._core.shapes import axes_after_merging
 from jax_gpuops._core.signature import Aval, Shape, Signature
 from jax_gpuops._ops import xla_indexing
-from jax_gpuops._ops.indexing_primitives import scatter_p
+from jax_gpuops._ops.indexing_primitives import scatter_into
 from jax_gpuops._ops.transpose import transpose_p
 
 
@@ -163,12 +163,16 @@ def _strided_transpose_rule(
 ) -> Any:
     shape, batch, axes = x.aval.shape, cotangent.ndim - len(view), _nested_axes(x.aval, view)
     if axes is None:
-        last = cotangent.ndim - 1
-        summed = tuple(a for a in sums.broadcast_axes(shape, cotangent.shape) if a != last)
-        layout = {"axis": last, "size": shape[-1], "summed": summed, "is_sorted": False}
         positions = _positions(x.aval, view, offset if 0 not in cotangent.shape else 0)
         return [
-            scatter_p(cotangent, positions, **layout, mode="drop", implementation=implementation)
+            scatter_into(
+                shape,
+                cotangent,
+                positions,
+                axis=len(shape) - 1,
+                mode="drop",
+                implementation=implementation,
+            )
         ]
     view = tuple((size, stride) if stride else (1, 0) for size, stride in view)
     cotangent = sums.unbroadcast(cotangent, (*shape[:batch], *(size for size, _ in view)))
