@@ -14,6 +14,7 @@ from jax_gpuops._core.arguments import ArrayLike, is_traced
 from jax_gpuops._core.operation import Implementation
 from jax_gpuops._ops import modes
 from jax_gpuops._ops.bag_primitives import row_sums_p, weight_dtype
+from jax_gpuops._ops.fill import fill_bytes
 from jax_gpuops._ops.modes import Mode
 from jax_gpuops._ops.scatter import segment_sum
 from jax_gpuops._ops.scatter_plan import Method
@@ -85,7 +86,7 @@ def embedding_bag(
     indices, kernel_mode = modes.apply_mode(
         _NAME, indices, table.shape[0], mode, has_fill_value=fill_value is not None
     )
-    fill = modes.fill_bytes(_NAME, fill_value, table.dtype)
+    fill = fill_bytes(_NAME, fill_value, table.dtype)
     return _embedding_bag(
         table,
         indices,

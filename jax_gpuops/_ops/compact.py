@@ -15,7 +15,8 @@ from jax_gpuops._core.custom_call import custom_call, pattern
 from jax_gpuops._core.operation import Implementation, Operation
 from jax_gpuops._core.shapes import dense_strides
 from jax_gpuops._core.signature import Aval, Signature
-from jax_gpuops._ops import indexing, logic, modes, truth
+from jax_gpuops._ops import indexing, logic, truth
+from jax_gpuops._ops.fill import fill_bytes
 from jax_gpuops._ops.indexing_primitives import gather_p, scatter_into
 from jax_gpuops._ops.reduce import count_nonzero
 
@@ -52,7 +53,7 @@ def nonzero(
             f"nonzero: fill_value must be a scalar or a tuple of {rank}; got {fill_value!r}"
         )
     dtype = arguments.index_dtype()
-    fills = tuple(modes.fill_bytes("nonzero", 0 if x is None else x, dtype) for x in values)
+    fills = tuple(fill_bytes("nonzero", 0 if x is None else x, dtype) for x in values)
     return _nonzero(a, _result_size("nonzero", "a", a, size, implementation), fills, implementation)
 
 
@@ -97,7 +98,7 @@ def compress(
             f"got {condition.size} with a true one there"
         )
     size = _result_size("compress", "condition", condition, size, implementation)
-    fill = modes.fill_bytes("compress", 0 if fill_value is None else fill_value, a.dtype)
+    fill = fill_bytes("compress", 0 if fill_value is None else fill_value, a.dtype)
     return _compress(condition, a, axis, size, fill, implementation)
 
 

@@ -12,6 +12,7 @@ from jax_gpuops._core.operation import Implementation
 from jax_gpuops._core.shapes import with_size
 from jax_gpuops._core.signature import Shape
 from jax_gpuops._ops import modes
+from jax_gpuops._ops.fill import fill_bytes
 from jax_gpuops._ops.indexing_primitives import gather_p
 from jax_gpuops._ops.modes import Mode
 
@@ -92,7 +93,7 @@ def _checked_gather(
     indices, kernel_mode = modes.apply_mode(
         function, indices, size, mode, has_fill_value=has_fill_value
     )
-    fill = modes.fill_bytes(function, fill_value, data.dtype)
+    fill = fill_bytes(function, fill_value, data.dtype)
     return _gather(function, data, indices, axis, kernel_mode, fill, implementation)
 
 

@@ -1,7 +1,6 @@
-"""Checks relative_attention's arguments, and brings them to the canonical form."""
+"""relative_attention, which brings its arguments to the canonical form."""
 
 import math
-import numbers
 from functools import partial, reduce
 from typing import Any, Literal
 
@@ -14,19 +13,16 @@ from jax_gpuops._core import arguments, sharding, sums
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.operation import Implementation
 from jax_gpuops._ops import modes
+from jax_gpuops._ops.attention import checks
+from jax_gpuops._ops.attention.checks import LENGTHS, NAME
 from jax_gpuops._ops.attention.primitives import attend_p
 from jax_gpuops._ops.attention.problem import (
-    MAX_HEADS,
-    MAX_SEQUENCE,
     UNLIMITED,
     Options,
     Path,
-    Reach,
 )
 
-_NAME = "relative_attention"
 _PATHS = {"cuda_portable": Path.PORTABLE, "cuda_smallest": Path.SMALLEST}
-_LENGTHS = ("query_seq_lengths", "key_value_seq_starts", "key_value_seq_lengths")
 
 
 def relative_attention(
@@ -94,7 +90,7 @@ def relative_attention(
     path = Path.BEST
     if isinstance(implementation, str) and implementation in _PATHS:
         path, implementation = _PATHS[implementation], "cuda"
-    arguments.check_implementation(_NAME, implementation)
+    arguments.check_implementation(NAME, implementation)
     given = {
         "query": query,
         "key": key,
@@ -102,20 +98,20 @@ def relative_attention(
         "positions": positions,
         **_given(content_bias=content_bias, position_bias=position_bias),
     }
-    floats = {name: arguments.as_array(_NAME, name, x) for name, x in given.items()}
+    floats = {name: arguments.as_array(NAME, name, x) for name, x in given.items()}
     lengths = (query_seq_lengths, key_value_seq_starts, key_value_seq_lengths)
     integers = {
-        name: modes.narrow(arguments.as_integers(_NAME, name, x))
-        for name, x in _given(offset=offset, **dict(zip(_LENGTHS, lengths, strict=True))).items()
+        name: modes.narrow(arguments.as_integers(NAME, name, x))
+        for name, x in _given(offset=offset, **dict(zip(LENGTHS, lengths, strict=True))).items()
     }
-    _check_shapes({name: np.shape(x) for name, x in (floats | integers).items()})
+    checks.check_shapes({name: np.shape(x) for name, x in (floats | integers).items()})
     (_, queries, _, size), keys = floats["query"].shape, floats["key"].shape[1]
 
-    static_scale, factor = _split_scale(scale, size)
+    static_scale, factor = checks.split_scale(scale, size)
     options = Options(
-        _reach(keys - queries, is_causal, local_window_size, chunk_size, left_chunks),
+        checks.as_reach(keys - queries, is_causal, local_window_size, chunk_size, left_chunks),
         static_scale,
-        _dropout_rate(dropout_rate, dropout_key),
+        checks.as_dropout_rate(dropout_rate, dropout_key),
         path,
         jax.config.jax_default_matmul_precision,  # type: ignore[attr-defined]
     )
@@ -125,106 +121,6 @@ def relative_attention(
 
 def _given(**values: Any) -> dict[str, Any]:
     return {name: x for name, x in values.items() if x is not None}
-
-
-def _check_shapes(shapes: dict[str, tuple[Any, ...]]) -> None:
-    def refuse(name: str, wanted: str) -> ValueError:
-        return ValueError(f"{_NAME}: {name} must have shape {wanted}; got {shapes[name]}")
-
-    if len(shapes["query"]) != 4:
-        raise refuse("query", "(B, T, H, D)")
-    batch, queries, heads, size = shapes["query"]
-    keys, rows = shapes["key"][1:2], shapes["positions"][:1]
-    for name, leading, shown in [
-        ("key", (batch, *keys), f"{batch}, S"),
-        ("value", (batch, *keys), ", ".join(map(str, (batch, *keys)))),
-        ("positions", rows, "R"),
-    ]:
-        shape = shapes[name]
-        fits = len(shape) >= 3 and shape[:-2] == leading and shape[-1] == size
-        if not (fits and (shape[-2] == heads or (shape[-2] != 0 and heads % shape[-2] == 0))):
-            raise refuse(name, f"({shown}, {heads} or a divisor of it, {size})")
-    exact = {"content_bias": (heads, size), "position_bias": (heads, size), "offset": ()}
-    for name, wanted in (exact | dict.fromkeys(_LENGTHS, (batch,))).items():
-        if shapes.get(name, wanted) != wanted:
-            raise refuse(name, str(wanted))
-    for name, what, count, most in [
-        ("query", "heads", heads, MAX_HEADS),
-        ("query", "rows", queries, MAX_SEQUENCE),
-        ("key", "rows", keys[0], MAX_SEQUENCE),
-        ("positions", "rows", rows[0], MAX_SEQUENCE),
-    ]:
-        if not arguments.is_symbolic(count) and count > most:
-            raise ValueError(f"{_NAME}: {name} may have at most {most} {what}; got {count}")
-    usual = (keys[0], keys[0] + queries - 1, 2 * keys[0] - 1)
-    if "offset" not in shapes and rows[0] not in usual:
-        raise ValueError(
-            f"{_NAME}: offset must be given, unless positions has S, S + T - 1 or 2S - 1 rows, "
-            f"which here are {usual}; got {rows[0]} rows"
-        )
-
-
-def _split_scale(scale: Any, size: Any) -> tuple[float, Any]:
-    """The kernels' scale, which is static and positive, and any factor left for the queries."""
-    if scale is None and arguments.is_symbolic(size):
-        raise ValueError(f"{_NAME}: scale must be given for heads of symbolic size {size}")
-    usual = 1.0 if arguments.is_symbolic(size) else max(size, 1) ** -0.5
-    value = arguments.as_host_or_device(_NAME, "scale", usual if scale is None else scale)
-    if value.ndim != 0 or value.dtype.kind == "c":
-        raise ValueError(f"{_NAME}: scale must be a real scalar; got {scale!r}")
-    if not arguments.is_traced(value) and 1e-30 < abs(known := float(value)) < 1e30:
-        return abs(known), None if known > 0 else -1
-    # A factor near 1 keeps half-precision queries, and their gradients, in range.
-    return usual, value.astype(np.promote_types(value.dtype, np.float32)) / usual
-
-
-def _count(name: str, value: Any, least: int = 0) -> int:
-    count = arguments.as_int(_NAME, name, value)
-    if count < least:
-        raise ValueError(f"{_NAME}: {name} must be at least {least}; got {count}")
-    return count
-
-
-def _reach(cached: Any, is_causal: Any, window: Any, chunk_size: Any, left_chunks: Any) -> Reach:
-    reach = Reach()
-    if window is not None:
-        sides = [
-            _count("local_window_size", side)
-            for side in arguments.as_ints(_NAME, "local_window_size", window)
-        ]
-        if len(sides) not in (1, 2):
-            raise ValueError(f"{_NAME}: local_window_size must be an int or a pair; got {window!r}")
-        reach = reach._replace(left=sides[0], right=sides[-1])
-    if arguments.as_flag(_NAME, "is_causal", is_causal):
-        reach = reach._replace(right=0)
-    if chunk_size is not None:
-        chunk = _count("chunk_size", chunk_size, 1)
-        if cached % chunk != 0:
-            raise ValueError(
-                f"{_NAME}: chunk_size must divide S - T, which is {cached}; got {chunk}"
-            )
-        before = UNLIMITED if left_chunks is None else _count("left_chunks", left_chunks) * chunk
-        reach = reach._replace(chunk=chunk, before=before, after=chunk)
-    elif left_chunks is not None:
-        raise ValueError(f"{_NAME}: left_chunks={left_chunks!r} needs a chunk_size; got None")
-    return Reach(*(min(keys, UNLIMITED) for keys in reach))
-
-
-def _dropout_rate(rate: Any, key: Any) -> float:
-    if not isinstance(rate, numbers.Real):
-        raise TypeError(f"{_NAME}: dropout_rate must be a static number; got {rate!r}")
-    if not (0 <= float(rate) < 1 and np.float32(rate) < 1):
-        raise ValueError(f"{_NAME}: dropout_rate must be in [0, 1); got {rate}")
-    if rate and key is None:
-        raise ValueError(f"{_NAME}: dropout_rate={rate} needs a dropout_key; got None")
-    if rate:
-        is_array = isinstance(key, jax.Array | np.ndarray)
-        is_typed = is_array and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
-        if not is_array or not (
-            key.ndim == 0 if is_typed else key.ndim == 1 and key.dtype == np.uint32
-        ):
-            raise TypeError(f"{_NAME}: dropout_key must be one JAX random key; got {key!r}")
-    return float(rate)
 
 
 def _saturated(x: jax.Array) -> jax.Array:
@@ -241,7 +137,7 @@ def _sequences(
 ) -> jax.Array:
     columns = [
         _saturated(integers[name]) if name in integers else jnp.full(1, default, np.int32)
-        for name, default in zip(_LENGTHS, (UNLIMITED, 0, UNLIMITED), strict=True)
+        for name, default in zip(LENGTHS, (UNLIMITED, 0, UNLIMITED), strict=True)
     ]
     seeds = jnp.zeros((2, 1), np.int32)
     if dropout_key is not None:
@@ -276,11 +172,9 @@ def _attend(
     query = floats["query"]
     dtype, (_, queries, heads, size) = query.dtype, query.shape
     if not jnp.issubdtype(dtype, jnp.floating):
-        raise TypeError(f"{_NAME}: query must have a real float dtype; got {dtype}")
+        raise TypeError(f"{NAME}: query must have a real float dtype; got {dtype}")
     arrays = dict.fromkeys(("content_bias", "position_bias"), jnp.zeros((heads, size), dtype))
-    arrays |= {
-        name: arguments.cast_within_kind(_NAME, name, x, dtype) for name, x in floats.items()
-    }
+    arrays |= {name: arguments.cast_within_kind(NAME, name, x, dtype) for name, x in floats.items()}
     if factor is not None:
         for name in ("query", "content_bias", "position_bias"):
             arrays[name] = _times(arrays[name], factor)

@@ -1,0 +1,119 @@
+"""Checks relative_attention's shapes and static options."""
+
+import numbers
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jax_gpuops._core import arguments
+from jax_gpuops._ops.attention.problem import (
+    MAX_HEADS,
+    MAX_SEQUENCE,
+    UNLIMITED,
+    Reach,
+)
+
+NAME = "relative_attention"
+LENGTHS = ("query_seq_lengths", "key_value_seq_starts", "key_value_seq_lengths")
+
+
+def check_shapes(shapes: dict[str, tuple[Any, ...]]) -> None:
+    def refuse(name: str, wanted: str) -> ValueError:
+        return ValueError(f"{NAME}: {name} must have shape {wanted}; got {shapes[name]}")
+
+    if len(shapes["query"]) != 4:
+        raise refuse("query", "(B, T, H, D)")
+    batch, queries, heads, size = shapes["query"]
+    keys, rows = shapes["key"][1:2], shapes["positions"][:1]
+    for name, leading, shown in [
+        ("key", (batch, *keys), f"{batch}, S"),
+        ("value", (batch, *keys), ", ".join(map(str, (batch, *keys)))),
+        ("positions", rows, "R"),
+    ]:
+        shape = shapes[name]
+        fits = len(shape) >= 3 and shape[:-2] == leading and shape[-1] == size
+        if not (fits and (shape[-2] == heads or (shape[-2] != 0 and heads % shape[-2] == 0))):
+            raise refuse(name, f"({shown}, {heads} or a divisor of it, {size})")
+    exact = {"content_bias": (heads, size), "position_bias": (heads, size), "offset": ()}
+    for name, wanted in (exact | dict.fromkeys(LENGTHS, (batch,))).items():
+        if shapes.get(name, wanted) != wanted:
+            raise refuse(name, str(wanted))
+    for name, what, count, most in [
+        ("query", "heads", heads, MAX_HEADS),
+        ("query", "rows", queries, MAX_SEQUENCE),
+        ("key", "rows", keys[0], MAX_SEQUENCE),
+        ("positions", "rows", rows[0], MAX_SEQUENCE),
+    ]:
+        if not arguments.is_symbolic(count) and count > most:
+            raise ValueError(f"{NAME}: {name} may have at most {most} {what}; got {count}")
+    usual = (keys[0], keys[0] + queries - 1, 2 * keys[0] - 1)
+    if "offset" not in shapes and rows[0] not in usual:
+        raise ValueError(
+            f"{NAME}: offset must be given, unless positions has S, S + T - 1 or 2S - 1 rows, "
+            f"which here are {usual}; got {rows[0]} rows"
+        )
+
+
+def split_scale(scale: Any, size: Any) -> tuple[float, Any]:
+    """The kernels' scale, which is static and positive, and any factor left for the queries."""
+    if scale is None and arguments.is_symbolic(size):
+        raise ValueError(f"{NAME}: scale must be given for heads of symbolic size {size}")
+    usual = 1.0 if arguments.is_symbolic(size) else max(size, 1) ** -0.5
+    value = arguments.as_host_or_device(NAME, "scale", usual if scale is None else scale)
+    if value.ndim != 0 or value.dtype.kind == "c":
+        raise ValueError(f"{NAME}: scale must be a real scalar; got {scale!r}")
+    if not arguments.is_traced(value) and 1e-30 < abs(known := float(value)) < 1e30:
+        return abs(known), None if known > 0 else -1
+    # A factor near 1 keeps half-precision queries, and their gradients, in range.
+    return usual, value.astype(np.promote_types(value.dtype, np.float32)) / usual
+
+
+def _count(name: str, value: Any, least: int = 0) -> int:
+    count = arguments.as_int(NAME, name, value)
+    if count < least:
+        raise ValueError(f"{NAME}: {name} must be at least {least}; got {count}")
+    return count
+
+
+def as_reach(cached: Any, is_causal: Any, window: Any, chunk_size: Any, left_chunks: Any) -> Reach:
+    reach = Reach()
+    if window is not None:
+        sides = [
+            _count("local_window_size", side)
+            for side in arguments.as_ints(NAME, "local_window_size", window)
+        ]
+        if len(sides) not in (1, 2):
+            raise ValueError(f"{NAME}: local_window_size must be an int or a pair; got {window!r}")
+        reach = reach._replace(left=sides[0], right=sides[-1])
+    if arguments.as_flag(NAME, "is_causal", is_causal):
+        reach = reach._replace(right=0)
+    if chunk_size is not None:
+        chunk = _count("chunk_size", chunk_size, 1)
+        if cached % chunk != 0:
+            raise ValueError(
+                f"{NAME}: chunk_size must divide S - T, which is {cached}; got {chunk}"
+            )
+        before = UNLIMITED if left_chunks is None else _count("left_chunks", left_chunks) * chunk
+        reach = reach._replace(chunk=chunk, before=before, after=chunk)
+    elif left_chunks is not None:
+        raise ValueError(f"{NAME}: left_chunks={left_chunks!r} needs a chunk_size; got None")
+    return Reach(*(min(keys, UNLIMITED) for keys in reach))
+
+
+def as_dropout_rate(rate: Any, key: Any) -> float:
+    if not isinstance(rate, numbers.Real):
+        raise TypeError(f"{NAME}: dropout_rate must be a static number; got {rate!r}")
+    if not (0 <= float(rate) < 1 and np.float32(rate) < 1):
+        raise ValueError(f"{NAME}: dropout_rate must be in [0, 1); got {rate}")
+    if rate and key is None:
+        raise ValueError(f"{NAME}: dropout_rate={rate} needs a dropout_key; got None")
+    if rate:
+        is_array = isinstance(key, jax.Array | np.ndarray)
+        is_typed = is_array and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
+        if not is_array or not (
+            key.ndim == 0 if is_typed else key.ndim == 1 and key.dtype == np.uint32
+        ):
+            raise TypeError(f"{NAME}: dropout_key must be one JAX random key; got {key!r}")
+    return float(rate)
