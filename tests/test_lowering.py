@@ -29,12 +29,32 @@ def test_implementation_chooses_the_target(call):
     assert all(f"jax_gpuops_{target}" in native.handlers for target in call.targets)
 
 
-@every_call
-def test_cpu_placement(call):
+@pytest.mark.parametrize("name", CALLS)
+def test_cpu_placement(name):
+    call, function = CALLS[name], name.split()[0]
     operands = jax.device_put(call.operands, jax.devices("cpu")[0])
     call.check(call.function(*operands))
-    with pytest.raises(ValueError, match="implementation='cuda' needs the computation placed on"):
+    message = f"^{function}: implementation='cuda' needs the computation placed on"
+    with pytest.raises(ValueError, match=message):
         call.function(*operands, implementation="cuda")
+
+
+@pytest.mark.parametrize(
+    ("name", "run"),
+    [
+        ("where", lambda f, x: f(x, 1, 0)),
+        ("logical_or", lambda f, x: f(x, x)),
+        ("nonzero", lambda f, x: f(x)),
+        ("compress", lambda f, x: f(x, x[:, None], 0, size=1)),
+        ("allclose", lambda f, x: f(x, x, x)),
+        ("embedding_bag", lambda f, x: f(x, [0], offsets=[0, 1], combiner="mean")),
+        ("gather", lambda f, x: jax.jit(jax.grad(lambda x: f(x, 0)))(x)),
+    ],
+)
+def test_borrowed_primitives_report_the_function_called(name, run):
+    cpu = jax.devices("cpu")[0]
+    with jax.default_device(cpu), pytest.raises(ValueError, match=f"^{name}: implementation="):
+        run(partial(getattr(ops, name), implementation="cuda"), jnp.ones(2))
 
 
 @every_call
@@ -103,7 +123,8 @@ def test_implementation_carries_over_to_the_gradient(chosen, targets):
 )
 def test_what_no_kernel_covers(function, operands, gap):
     assert not custom_calls(cuda_lowering(function, *operands))
-    with pytest.raises(ValueError, match=f"implementation='cuda' has no kernel for {gap}"):
+    message = f"^{function.__name__}: implementation='cuda' has no kernel for {gap}"
+    with pytest.raises(ValueError, match=message):
         cuda_lowering(partial(function, implementation="cuda"), *operands)
 
 

@@ -39,13 +39,6 @@ def has_x64() -> bool:
     return index_dtype() == np.int64
 
 
-def check_implementation(function: str, implementation: Any) -> None:
-    if implementation is not None and implementation not in ("cuda", "xla"):
-        raise ValueError(
-            f"{function}: implementation must be None, 'cuda' or 'xla'; got {implementation!r}"
-        )
-
-
 def as_host_or_device(function: str, name: str, value: ArrayLike) -> np.ndarray | jax.Array:
     """A JAX array as it is, and host data as a NumPy array at its full width."""
     if isinstance(value, jax.Array):

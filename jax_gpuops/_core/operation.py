@@ -13,9 +13,9 @@ from jax.interpreters import ad, batching, mlir, xla
 
 from jax_gpuops._core import native, sharding
 from jax_gpuops._core.batching import align_mapped_axes, shift_axes
+from jax_gpuops._core.implementation import Choice
 from jax_gpuops._core.signature import MAX_KERNEL_RANK, Aval, Signature
 
-Implementation = Literal["cuda", "xla"] | None
 Rule = Callable[..., Any]
 
 is_undefined_primal = ad.is_undefined_primal
@@ -25,7 +25,7 @@ class Operation:
     """A primitive with a kernel and an XLA lowering. Calling it binds it.
 
     Each rule gets the call's keyword parameters after the arguments listed. Those that stage out
-    further operations (`batching_rule`, `jvp_rules`, `transpose_rule`) also get `implementation`.
+    further operations (`batching_rule`, `jvp_rules`, `transpose_rule`) also get `choice`.
 
     Args:
       signature: `(*operands) -> Signature`.
@@ -61,7 +61,6 @@ class Operation:
         transpose_rule: Rule | None = None,
         multiple_results: bool = False,
     ) -> None:
-        self._name = name
         self._signature = signature
         self._xla_lowering = xla_lowering
         self._cuda_lowering = cuda_lowering
@@ -86,10 +85,10 @@ class Operation:
         if transpose_rule is not None:
             ad.primitive_transposes[primitive] = partial(_transpose, transpose_rule)
 
-    def __call__(self, *operands: jax.Array, implementation: Implementation, **params: Any) -> Any:
+    def __call__(self, *operands: jax.Array, choice: Choice, **params: Any) -> Any:
         signature = self._signature(*map(jax.typeof, operands), **params)
         aligned = sharding.shard_alike(sharding.vary_alike(operands), signature)
-        return self._primitive.bind(*aligned, implementation=implementation, **params)
+        return self._primitive.bind(*aligned, choice=choice, **params)
 
     def _listed(self, result: Any) -> list[Any]:
         return list(result) if self._primitive.multiple_results else [result]
@@ -97,7 +96,7 @@ class Operation:
     def _unlisted(self, results: list[Any]) -> Any:
         return results if self._primitive.multiple_results else results[0]
 
-    def _abstract_eval(self, *avals: Aval, implementation: Implementation, **params: Any) -> Any:
+    def _abstract_eval(self, *avals: Aval, choice: Choice, **params: Any) -> Any:
         return self._unlisted(sharding.result_avals(avals, self._signature(*avals, **params)))
 
     def _batch(self, rule: Rule, _: Any, operands: Any, axes: Any, /, **params: Any) -> Any:
@@ -135,10 +134,10 @@ class Operation:
         return result, zero_tangent(result)
 
     def _jvp_of_xla_lowering(
-        self, primals: Any, tangents: Any, *, implementation: Implementation, **params: Any
+        self, primals: Any, tangents: Any, *, choice: Choice, **params: Any
     ) -> Any:
-        if implementation == "cuda":
-            raise self._no_kernel_for("derivatives of this order")
+        if choice.implementation == "cuda":
+            raise choice.no_kernel_for("derivatives of this order")
         avals = [jax.typeof(x) for x in primals]
         function = sharding.per_shard(
             self._staged(self._xla_lowering, params), avals, self._signature(*avals, **params)
@@ -163,37 +162,31 @@ class Operation:
         choose: Callable[..., Rule],
         ctx: Any,
         *operands: Any,
-        implementation: Implementation,
+        choice: Choice,
         **params: Any,
     ) -> Any:
         signature = self._signature(*ctx.avals_in, **params)
-        staged = self._staged(choose(implementation, ctx, signature), params)
+        staged = self._staged(choose(choice, ctx, signature), params)
         function = sharding.per_shard(staged, ctx.avals_in, signature)
         return mlir.lower_fun(function, multiple_results=True)(ctx, *operands)
 
-    def _for_other_platforms(self, implementation: Implementation, *_: Any) -> Rule:
-        if implementation == "cuda":
+    def _for_other_platforms(self, choice: Choice, *_: Any) -> Rule:
+        if choice.implementation == "cuda":
             raise ValueError(
-                f"{self._name}: implementation='cuda' needs the computation placed on an NVIDIA "
+                f"{choice.function}: implementation='cuda' needs the computation placed on an NVIDIA "
                 "GPU; implementation=None or 'xla' runs anywhere"
             )
         return self._xla_lowering
 
-    def _for_cuda(self, implementation: Implementation, ctx: Any, signature: Signature) -> Rule:
+    def _for_cuda(self, choice: Choice, ctx: Any, signature: Signature) -> Rule:
         gap = signature.gap or _gap_in_kernels(ctx.avals_in, signature)
-        if implementation == "xla" or (gap and implementation is None):
+        if choice.implementation == "xla" or (gap and choice.implementation is None):
             return self._xla_lowering
         if gap:
-            raise self._no_kernel_for(gap)
+            raise choice.no_kernel_for(gap)
         if native.problem:
-            raise RuntimeError(f"{self._name}: {native.problem}, or pass implementation='xla'")
+            raise RuntimeError(f"{choice.function}: {native.problem}, or pass implementation='xla'")
         return partial(self._run_kernel, sharding.automatic_devices(ctx))
-
-    def _no_kernel_for(self, gap: str) -> ValueError:
-        return ValueError(
-            f"{self._name}: implementation='cuda' has no kernel for {gap}; "
-            "implementation=None or 'xla' handles it"
-        )
 
     def _run_kernel(self, devices: int, *operands: jax.Array, **params: Any) -> Any:
         assert self._cuda_lowering is not None

@@ -11,12 +11,12 @@ from jax import lax
 
 from jax_gpuops._core import arguments
 from jax_gpuops._core.arguments import ArrayLike, is_traced
-from jax_gpuops._core.operation import Implementation
+from jax_gpuops._core.implementation import Choice, Implementation, choose
 from jax_gpuops._ops import modes
 from jax_gpuops._ops.bag_primitives import row_sums_p, weight_dtype
 from jax_gpuops._ops.fill import fill_bytes
 from jax_gpuops._ops.modes import Mode
-from jax_gpuops._ops.scatter import segment_sum
+from jax_gpuops._ops.scatter import sum_segments
 from jax_gpuops._ops.scatter_plan import Method
 
 _NAME = "embedding_bag"
@@ -58,7 +58,7 @@ def embedding_bag(
       >>> embedding_bag(table, [0, 1, 2], offsets=[0, 2, 2, 3]).tolist()
       [[4.0, 6.0], [0.0, 0.0], [5.0, 6.0]]
     """
-    arguments.check_implementation(_NAME, implementation)
+    choice = choose(_NAME, implementation)
     if not isinstance(combiner, str) or combiner not in ("sum", "mean"):
         raise ValueError(f"{_NAME}: combiner must be 'sum' or 'mean'; got {combiner!r}")
     table = arguments.as_array(_NAME, "table", table)
@@ -97,7 +97,7 @@ def embedding_bag(
         padding_index,
         kernel_mode,
         fill,
-        implementation,
+        choice,
     )
 
 
@@ -167,16 +167,14 @@ def _embedding_bag(
     padding_index: int | None,
     mode: str,
     fill: bytes,
-    implementation: Any,
+    choice: Choice,
 ) -> jax.Array:
     arguments.check_summable(_NAME, "table", table.dtype)
     if jnp.issubdtype(table.dtype, jnp.complexfloating):
         entries = (indices, offsets, weights, is_live, combiner, padding_index, mode)
         half = len(fill) // 2
         parts = [(table.real, fill[:half]), (table.imag, fill[half:])]
-        return lax.complex(
-            *(_embedding_bag(x, *entries, part, implementation) for x, part in parts)
-        )
+        return lax.complex(*(_embedding_bag(x, *entries, part, choice) for x, part in parts))
     if combiner == "mean" and arguments.is_integer(table.dtype):
         raise TypeError(f"{_NAME}: combiner='mean' needs a floating-point table; got {table.dtype}")
     if weights is not None and weights.shape != indices.shape:
@@ -204,12 +202,8 @@ def _embedding_bag(
             offsets.size - 1,
             Method.PRESORTED,
         )
-        counts = segment_sum(
-            is_live.astype(sources.dtype),
-            targets,
-            size,
-            indices_are_sorted=True,
-            implementation=implementation,
+        counts = sum_segments(
+            is_live.astype(sources.dtype), targets, size, is_sorted=True, choice=choice
         )
     divisors = jnp.maximum(counts, 1).astype(wide)
     # A narrow result must not be rounded twice, and is too coarse to show a reciprocal's error.
@@ -225,7 +219,7 @@ def _embedding_bag(
         summed=(),
         orders=(Method.SORT, order),
         fill=np.frombuffer(fill, table.dtype).astype(wide).tobytes(),
-        implementation=implementation,
+        choice=choice,
     )
     if combiner == "mean" and not divides_first:
         result /= divisors[..., None]

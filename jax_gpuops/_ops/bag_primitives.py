@@ -16,6 +16,7 @@ from jax import lax
 
 from jax_gpuops._core import sums
 from jax_gpuops._core.custom_call import custom_call, pattern
+from jax_gpuops._core.implementation import Choice
 from jax_gpuops._core.operation import Operation, is_undefined_primal
 from jax_gpuops._core.signature import Aval, Shape, Signature
 from jax_gpuops._ops import modes, scatter_plan, xla_indexing
@@ -141,7 +142,7 @@ def _row_sums_transpose_rule(
     *,
     fill: bytes,
     orders: Any,
-    implementation: Any,
+    choice: Choice,
     **_: Any,
 ) -> Any:
     if is_undefined_primal(weights):
@@ -152,10 +153,10 @@ def _row_sums_transpose_rule(
             targets,
             fill=fill,
             orders=orders,
-            implementation=implementation,
+            choice=choice,
         )
         return None, sums.unbroadcast(dots, weights.aval.shape), None, None
-    params = {"fill": _zero(fill), "orders": orders[::-1], "implementation": implementation}
+    params = {"fill": _zero(fill), "orders": orders[::-1], "choice": choice}
     return _sums_for(matrix, cotangent, weights, targets, sources, **params), None, None, None
 
 

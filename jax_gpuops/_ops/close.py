@@ -11,9 +11,11 @@ from jax import lax
 from jax_gpuops._core import arguments, sums
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.custom_call import custom_call
-from jax_gpuops._core.operation import Implementation, Operation
+from jax_gpuops._core.implementation import Choice, Implementation, choose
+from jax_gpuops._core.operation import Operation
 from jax_gpuops._core.signature import Aval, Signature
-from jax_gpuops._ops import elementwise, promotion, reduce
+from jax_gpuops._ops import elementwise, promotion
+from jax_gpuops._ops.reduce import reduce_truth
 
 
 def allclose(
@@ -42,13 +44,13 @@ def allclose(
       >>> allclose([1.0, 2.0], [1.0, 2.00001]).item(), allclose(2**24, 2**24 + 1, 0, 0).item()
       (True, False)
     """
-    arguments.check_implementation("allclose", implementation)
+    choice = choose("allclose", implementation)
     a, b = promotion.as_pair("allclose", ("a", "b"), a, b)
     equal_nan = arguments.as_flag("allclose", "equal_nan", equal_nan)
     rtol, atol = _as_tolerance("rtol", rtol), _as_tolerance("atol", atol)
     if type(rtol) is float and type(atol) is float:
-        return _allclose(a, b, rtol, atol, equal_nan, implementation)
-    return _allclose_by_arrays(a, b, rtol, atol, equal_nan, implementation)
+        return _allclose(a, b, rtol, atol, equal_nan, choice)
+    return _allclose_by_arrays(a, b, rtol, atol, equal_nan, choice)
 
 
 def _as_tolerance(name: str, value: Any) -> Any:
@@ -63,12 +65,12 @@ def _as_tolerance(name: str, value: Any) -> Any:
 
 @partial(jax.jit, static_argnums=(2, 3, 4, 5))
 def _allclose(
-    a: jax.Array, b: jax.Array, rtol: float, atol: float, equal_nan: bool, implementation: Any
+    a: jax.Array, b: jax.Array, rtol: float, atol: float, equal_nan: bool, choice: Choice
 ) -> jax.Array:
     a, b = elementwise.with_equal_ranks("allclose", a=a, b=b)
     pair = promotion.promote_all("allclose", a=a, b=b)
     params = {"rtol": rtol, "atol": atol, "equal_nan": equal_nan}
-    return allclose_p(*pair, axes=a.ndim, **params, implementation=implementation).reshape(())
+    return allclose_p(*pair, axes=a.ndim, **params, choice=choice).reshape(())
 
 
 @partial(jax.jit, static_argnums=(4, 5))
@@ -78,11 +80,12 @@ def _allclose_by_arrays(
     rtol: jax.Array,
     atol: jax.Array,
     equal_nan: bool,
-    implementation: Any,
+    choice: Choice,
 ) -> jax.Array:
     arguments.broadcast_shape("allclose", a=a.shape, b=b.shape, rtol=rtol.shape, atol=atol.shape)
     a, b = promotion.promote_all("allclose", a=a, b=b)
-    return reduce.all(_is_close(a, b, rtol, atol, equal_nan), implementation=implementation)
+    is_close = _is_close(a, b, rtol, atol, equal_nan)
+    return reduce_truth("all", is_close, tuple(range(is_close.ndim)), False, choice)
 
 
 def _is_close(a: jax.Array, b: jax.Array, rtol: Any, atol: Any, equal_nan: bool) -> jax.Array:

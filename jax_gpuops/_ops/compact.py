@@ -12,13 +12,14 @@ from jax_gpuops._core import arguments
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.batching import align_mapped_axes
 from jax_gpuops._core.custom_call import custom_call, pattern
-from jax_gpuops._core.operation import Implementation, Operation
+from jax_gpuops._core.implementation import Choice, Implementation, choose
+from jax_gpuops._core.operation import Operation
 from jax_gpuops._core.shapes import dense_strides
 from jax_gpuops._core.signature import Aval, Signature
 from jax_gpuops._ops import indexing, logic, truth
 from jax_gpuops._ops.fill import fill_bytes
 from jax_gpuops._ops.indexing_primitives import gather_p, scatter_into
-from jax_gpuops._ops.reduce import count_nonzero
+from jax_gpuops._ops.reduce import reduce_truth
 
 
 def nonzero(
@@ -41,7 +42,7 @@ def nonzero(
       >>> [x.tolist() for x in nonzero([[0, 3], [4, 0]], size=3, fill_value=-1)]
       [[0, 1, -1], [1, 0, -1]]
     """
-    arguments.check_implementation("nonzero", implementation)
+    choice = choose("nonzero", implementation)
     a = arguments.as_array("nonzero", "a", a)
     rank = arguments.rank_of(a)
     if rank == 0:
@@ -54,7 +55,7 @@ def nonzero(
         )
     dtype = arguments.index_dtype()
     fills = tuple(fill_bytes("nonzero", 0 if x is None else x, dtype) for x in values)
-    return _nonzero(a, _result_size("nonzero", "a", a, size, implementation), fills, implementation)
+    return _nonzero(a, _result_size("nonzero", "a", a, size, choice), fills, choice)
 
 
 def compress(
@@ -80,7 +81,7 @@ def compress(
       >>> compress([True, False, True], [[1, 2, 3], [4, 5, 6]], axis=1).tolist()
       [[1, 3], [4, 6]]
     """
-    arguments.check_implementation("compress", implementation)
+    choice = choose("compress", implementation)
     condition, a = (
         arguments.as_array("compress", "condition", condition),
         arguments.as_array("compress", "a", a),
@@ -97,12 +98,12 @@ def compress(
             f"compress: condition must be false past the axis's {length} entries; "
             f"got {condition.size} with a true one there"
         )
-    size = _result_size("compress", "condition", condition, size, implementation)
+    size = _result_size("compress", "condition", condition, size, choice)
     fill = fill_bytes("compress", 0 if fill_value is None else fill_value, a.dtype)
-    return _compress(condition, a, axis, size, fill, implementation)
+    return _compress(condition, a, axis, size, fill, choice)
 
 
-def _result_size(function: str, name: str, x: Any, size: Any, implementation: Any) -> Any:
+def _result_size(function: str, name: str, x: Any, size: Any, choice: Choice) -> Any:
     if size is not None:
         return arguments.as_size(function, "size", size)
     if arguments.is_traced(x):
@@ -110,15 +111,15 @@ def _result_size(function: str, name: str, x: Any, size: Any, implementation: An
             f"{function}: size must be a static integer when {name} is traced; got None"
         )
     with jax.ensure_compile_time_eval():
-        return int(count_nonzero(x, implementation=implementation))
+        return int(reduce_truth("count_nonzero", x, tuple(range(x.ndim)), False, choice))
 
 
 @partial(jax.jit, static_argnums=(1, 2, 3))
-def _nonzero(a: jax.Array, size: Any, fills: tuple[bytes, ...], implementation: Any) -> Any:
+def _nonzero(a: jax.Array, size: Any, fills: tuple[bytes, ...], choice: Choice) -> Any:
     dtype = arguments.index_dtype()
     values = [int(np.frombuffer(fill, dtype)[0]) for fill in fills]
     fill = values[0] if a.ndim == 1 else -1
-    flat = nonzero_p(a.ravel(), size=size, dtype=dtype, fill=fill, implementation=implementation)
+    flat = nonzero_p(a.ravel(), size=size, dtype=dtype, fill=fill, choice=choice)
     if a.ndim == 1:
         return (flat,)
     return tuple(
@@ -134,22 +135,20 @@ def _compress(
     axis: int | None,
     size: Any,
     fill: bytes,
-    implementation: Any,
+    choice: Choice,
 ) -> jax.Array:
     if axis is None:
         a, axis = a.ravel(), 0
-    params = {"size": size, "fill": fill, "implementation": implementation}
+    params = {"size": size, "fill": fill, "choice": choice}
     if a.shape == condition.shape:
-        return compress_p(logic.as_bool(condition, implementation), a, **params)
-    positions = _positions(condition, size, implementation)
+        return compress_p(logic.as_bool(condition, choice), a, **params)
+    positions = _positions(condition, size, choice)
     a, positions, axis = indexing.align_for_take(a, positions, axis)
-    return gather_p(a, positions, axis=axis, mode="drop", fill=fill, implementation=implementation)
+    return gather_p(a, positions, axis=axis, mode="drop", fill=fill, choice=choice)
 
 
-def _positions(condition: jax.Array, size: Any, implementation: Any) -> jax.Array:
-    return nonzero_p(
-        condition, size=size, dtype=arguments.index_dtype(), fill=-1, implementation=implementation
-    )
+def _positions(condition: jax.Array, size: Any, choice: Choice) -> jax.Array:
+    return nonzero_p(condition, size=size, dtype=arguments.index_dtype(), fill=-1, choice=choice)
 
 
 def _scratch_bytes(condition: jax.Array) -> Any:
@@ -229,12 +228,10 @@ def _compress_cuda(
 
 
 def _compress_by_gather(
-    condition: jax.Array, a: jax.Array, *, size: Any, implementation: Any, **params: Any
+    condition: jax.Array, a: jax.Array, *, size: Any, choice: Choice, **params: Any
 ) -> jax.Array:
-    positions = _positions(condition, size, implementation)
-    return gather_p(
-        a, positions, axis=a.ndim - 1, mode="drop", implementation=implementation, **params
-    )
+    positions = _positions(condition, size, choice)
+    return gather_p(a, positions, axis=a.ndim - 1, mode="drop", choice=choice, **params)
 
 
 def _compress_batching_rule(operands: Any, axes: Any, **params: Any) -> Any:
@@ -250,9 +247,9 @@ def _compress_jvp_rule(
 
 
 def _compress_transpose_rule(
-    cotangent: jax.Array, condition: jax.Array, a: Any, *, size: Any, implementation: Any, **_: Any
+    cotangent: jax.Array, condition: jax.Array, a: Any, *, size: Any, choice: Choice, **_: Any
 ) -> Any:
-    positions = _positions(condition, size, implementation)
+    positions = _positions(condition, size, choice)
     return None, scatter_into(
         a.aval.shape,
         cotangent,
@@ -260,7 +257,7 @@ def _compress_transpose_rule(
         axis=cotangent.ndim - 1,
         is_sorted=True,
         mode="drop",
-        implementation=implementation,
+        choice=choice,
     )
 
 

@@ -12,7 +12,8 @@ from jax_gpuops._core import arguments
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.batching import align_mapped_axes, broadcast_mapped_axis, shift_axis
 from jax_gpuops._core.custom_call import custom_call
-from jax_gpuops._core.operation import Implementation, Operation, is_undefined_primal
+from jax_gpuops._core.implementation import Choice, Implementation, choose
+from jax_gpuops._core.operation import Operation, is_undefined_primal
 from jax_gpuops._core.signature import Aval, Signature
 from jax_gpuops._ops import promotion
 
@@ -34,7 +35,7 @@ def concatenate(
       >>> concatenate([[[1], [2]], [[3, 4], [5, 6]]], axis=1).tolist()
       [[1, 3, 4], [2, 5, 6]]
     """
-    arguments.check_implementation("concatenate", implementation)
+    choice = choose("concatenate", implementation)
     if not isinstance(arrays, (list, tuple)) and arguments.rank_of(arrays) == 0:
         raise TypeError(f"concatenate: arrays must be a list or tuple of arrays; got {arrays!r}")
     parts = [arguments.as_array("concatenate", "arrays", x) for x in arrays]
@@ -42,11 +43,11 @@ def concatenate(
         raise ValueError("concatenate: arrays must hold at least one array; got none")
     if axis is not None:
         axis = arguments.as_axis("concatenate", axis, arguments.rank_of(parts[0]))
-    return _concatenate(parts, axis, implementation)
+    return _concatenate(parts, axis, choice)
 
 
 @partial(jax.jit, static_argnums=(1, 2))
-def _concatenate(parts: list[jax.Array], axis: int | None, implementation: Any) -> jax.Array:
+def _concatenate(parts: list[jax.Array], axis: int | None, choice: Choice) -> jax.Array:
     if axis is None:
         parts, axis = [x.ravel() for x in parts], 0
     first = parts[0].shape
@@ -60,7 +61,7 @@ def _concatenate(parts: list[jax.Array], axis: int | None, implementation: Any) 
                 f"axis but {axis}; got {x.shape}"
             )
     parts = promotion.promote_all("concatenate", **{f"arrays[{n}]": x for n, x in enumerate(parts)})
-    join = partial(concatenate_p, axis=axis, implementation=implementation)
+    join = partial(concatenate_p, axis=axis, choice=choice)
     while len(parts) > _MAX_PARTS:
         parts = [
             join(*parts[start : start + _MAX_PARTS]) for start in range(0, len(parts), _MAX_PARTS)

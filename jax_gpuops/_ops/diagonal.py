@@ -11,7 +11,8 @@ from jax import lax
 from jax_gpuops._core import arguments, sums
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.custom_call import custom_call
-from jax_gpuops._core.operation import Implementation, Operation
+from jax_gpuops._core.implementation import Choice, Implementation, choose
+from jax_gpuops._core.operation import Operation
 from jax_gpuops._core.signature import Aval, Signature
 from jax_gpuops._ops import modes, xla_indexing
 
@@ -64,7 +65,7 @@ def _checked_shear(
     width: Any,
     implementation: Any,
 ) -> jax.Array:
-    arguments.check_implementation(function, implementation)
+    choice = choose(function, implementation)
     x = arguments.as_array(function, x_name, x)
     if arguments.rank_of(x) < 2:
         raise ValueError(f"{function}: {x_name} must have at least 2 axes; got shape {np.shape(x)}")
@@ -77,15 +78,15 @@ def _checked_shear(
         if offset.ndim != 0:
             raise ValueError(f"{function}: offset must be a scalar; got shape {offset.shape}")
         if isinstance(offset, jax.Array):
-            return _shear_by_array(function, x, offset, width, implementation)
-    return _shear_by_constant(function, x, int(offset), width, implementation)
+            return _shear_by_array(function, x, offset, width, choice)
+    return _shear_by_constant(function, x, int(offset), width, choice)
 
 
-def _shear(function: str, x: jax.Array, offset: Any, width: int, implementation: Any) -> jax.Array:
+def _shear(function: str, x: jax.Array, offset: Any, width: int, choice: Choice) -> jax.Array:
     if isinstance(offset, int):
         offset = modes.narrow(np.asarray(offset))
     offset = arguments.with_rank(jnp.asarray(offset), x.ndim)
-    return _SHEARS[function](x, offset, width=width, implementation=implementation)
+    return _SHEARS[function](x, offset, width=width, choice=choice)
 
 
 # A host offset is compiled in, which spares an eager call the transfer.
@@ -116,10 +117,10 @@ def _shear_cuda(function: str, signature: Signature, *operands: jax.Array, width
 
 
 def _shear_transpose_rule(
-    transposed: str, cotangent: Any, x: Any, offset: Any, *, width: int, implementation: Any
+    transposed: str, cotangent: Any, x: Any, offset: Any, *, width: int, choice: Choice
 ) -> Any:
     shape = x.aval.shape
-    sheared = _SHEARS[transposed](cotangent, offset, width=shape[-1], implementation=implementation)
+    sheared = _SHEARS[transposed](cotangent, offset, width=shape[-1], choice=choice)
     return sums.unbroadcast(sheared, shape), None
 
 

@@ -8,7 +8,7 @@ from jax import lax
 
 from jax_gpuops._core import arguments
 from jax_gpuops._core.arguments import ArrayLike
-from jax_gpuops._core.operation import Implementation
+from jax_gpuops._core.implementation import Choice, Implementation, choose
 from jax_gpuops._core.shapes import with_size
 from jax_gpuops._core.signature import Shape
 from jax_gpuops._ops import modes
@@ -84,7 +84,7 @@ def _checked_gather(
     fill_value: Any,
     implementation: Any,
 ) -> jax.Array:
-    arguments.check_implementation(function, implementation)
+    choice = choose(function, implementation)
     data = arguments.as_array(function, "data", data)
     axis = arguments.as_axis(function, axis, arguments.rank_of(data))
     size, has_fill_value = data.shape[axis], fill_value is not None
@@ -94,7 +94,7 @@ def _checked_gather(
         function, indices, size, mode, has_fill_value=has_fill_value
     )
     fill = fill_bytes(function, fill_value, data.dtype)
-    return _gather(function, data, indices, axis, kernel_mode, fill, implementation)
+    return _gather(function, data, indices, axis, kernel_mode, fill, choice)
 
 
 @partial(jax.jit, static_argnums=(0, 3, 4, 5, 6))
@@ -105,14 +105,14 @@ def _gather(
     axis: int,
     mode: str,
     fill: bytes,
-    implementation: Any,
+    choice: Choice,
 ) -> jax.Array:
     is_scalar = indices.ndim == 0
     if function == "gather":
         data, indices, axis = align_for_take(data, indices, axis)
     else:
         shape_along_axis(function, "data", data.shape, indices.shape, axis)
-    result = gather_p(data, indices, axis=axis, mode=mode, fill=fill, implementation=implementation)
+    result = gather_p(data, indices, axis=axis, mode=mode, fill=fill, choice=choice)
     return lax.squeeze(result, [axis]) if is_scalar else result
 
 

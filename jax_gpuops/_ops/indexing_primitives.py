@@ -14,6 +14,7 @@ from jax import lax
 from jax_gpuops._core import sums
 from jax_gpuops._core.batching import align_mapped_axes, broadcast_mapped_axis, shift_axis
 from jax_gpuops._core.custom_call import custom_call, pattern
+from jax_gpuops._core.implementation import Choice
 from jax_gpuops._core.operation import Operation, is_undefined_primal
 from jax_gpuops._core.shapes import with_size
 from jax_gpuops._core.signature import Aval, Shape, Signature
@@ -161,15 +162,13 @@ def _scatter_transpose_rule(
     *operand: Any,
     axis: int,
     mode: str,
-    implementation: Any,
+    choice: Choice,
     **_: Any,
 ) -> Any:
     to_updates = None
     if is_undefined_primal(updates):
         zero = bytes(cotangent.dtype.itemsize)
-        terms = gather_p(
-            cotangent, indices, axis=axis, mode=mode, fill=zero, implementation=implementation
-        )
+        terms = gather_p(cotangent, indices, axis=axis, mode=mode, fill=zero, choice=choice)
         to_updates = sums.unbroadcast(terms, updates.aval.shape)
     return to_updates, None, *(cotangent if is_undefined_primal(x) else None for x in operand)
 

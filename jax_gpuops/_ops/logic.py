@@ -11,7 +11,8 @@ from jax import lax
 from jax_gpuops._core import arguments, sums
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.custom_call import custom_call, pattern
-from jax_gpuops._core.operation import Implementation, Operation, is_undefined_primal
+from jax_gpuops._core.implementation import Choice, Implementation, choose
+from jax_gpuops._core.operation import Operation, is_undefined_primal
 from jax_gpuops._core.signature import Aval, Signature
 from jax_gpuops._ops import elementwise, promotion, truth
 
@@ -60,8 +61,8 @@ def logical_not(a: ArrayLike, *, implementation: Implementation = None) -> jax.A
       >>> logical_not([0.0, 2.5]).tolist()
       [True, False]
     """
-    arguments.check_implementation("logical_not", implementation)
-    return _to_bool(arguments.as_array("logical_not", "a", a), True, implementation)
+    choice = choose("logical_not", implementation)
+    return _to_bool(arguments.as_array("logical_not", "a", a), True, choice)
 
 
 def where(
@@ -79,9 +80,9 @@ def where(
       >>> where([True, False], [1.0, 2.0], -1).tolist()
       [1.0, -1.0]
     """
-    arguments.check_implementation("where", implementation)
+    choice = choose("where", implementation)
     condition = arguments.as_array("where", "condition", condition)
-    return _where(condition, *promotion.as_pair("where", ("x", "y"), x, y), implementation)
+    return _where(condition, *promotion.as_pair("where", ("x", "y"), x, y), choice)
 
 
 def astype(x: ArrayLike, dtype: Any, *, implementation: Implementation = None) -> jax.Array:
@@ -91,7 +92,7 @@ def astype(x: ArrayLike, dtype: Any, *, implementation: Implementation = None) -
       >>> astype([True, False], "bfloat16").tolist(), astype([-0.0, 3.0], bool).tolist()
       ([1.0, 0.0], [False, True])
     """
-    arguments.check_implementation("astype", implementation)
+    choice = choose("astype", implementation)
     wanted = arguments.as_dtype("astype", dtype)
     dtype = jax.dtypes.canonicalize_dtype(wanted)
     x = arguments.as_host_or_device("astype", "x", x)
@@ -99,51 +100,46 @@ def astype(x: ArrayLike, dtype: Any, *, implementation: Implementation = None) -
     if is_wide and (x.dtype.kind in "iuO" or dtype == np.bool_):
         # With x64 off, JAX would narrow these before the cast could see them.
         x = arguments.as_array("astype", "x", x.astype(wanted))
-    return _astype(x, dtype, implementation)
+    return _astype(x, dtype, choice)
 
 
 @partial(jax.jit, static_argnums=(1, 2))
-def _astype(x: jax.Array, dtype: np.dtype, implementation: Any) -> jax.Array:
+def _astype(x: jax.Array, dtype: np.dtype, choice: Choice) -> jax.Array:
     if dtype == np.bool_:
-        return _to_bool(x, False, implementation)
+        return _to_bool(x, False, choice)
     if x.dtype == np.bool_:
-        return from_bool_p(x, dtype=dtype, implementation=implementation)
-    if implementation == "cuda":
-        raise ValueError(
-            f"astype: implementation='cuda' has no kernel for {x.dtype} to {dtype}, a cast "
-            "without a bool; implementation=None or 'xla' handles it"
-        )
+        return from_bool_p(x, dtype=dtype, choice=choice)
+    if choice.implementation == "cuda":
+        raise choice.no_kernel_for(f"{x.dtype} to {dtype}, a cast without a bool")
     return x.astype(dtype)
 
 
 @partial(jax.jit, static_argnums=(1, 2))
-def _to_bool(x: jax.Array, negate: bool, implementation: Any) -> jax.Array:
-    return to_bool_p(x, negate=negate, implementation=implementation)
+def _to_bool(x: jax.Array, negate: bool, choice: Choice) -> jax.Array:
+    return to_bool_p(x, negate=negate, choice=choice)
 
 
-def as_bool(x: jax.Array, implementation: Any) -> jax.Array:
-    return x if x.dtype == np.bool_ else _to_bool(x, False, implementation)
+def as_bool(x: jax.Array, choice: Choice) -> jax.Array:
+    return x if x.dtype == np.bool_ else _to_bool(x, False, choice)
 
 
 def _checked_connective(function: str, a: Any, b: Any, implementation: Any) -> jax.Array:
-    arguments.check_implementation(function, implementation)
+    choice = choose(function, implementation)
     a, b = arguments.as_array(function, "a", a), arguments.as_array(function, "b", b)
-    return _connective(function, a, b, implementation)
+    return _connective(function, a, b, choice)
 
 
 @partial(jax.jit, static_argnums=(0, 3))
-def _connective(function: str, a: jax.Array, b: jax.Array, implementation: Any) -> jax.Array:
-    operands = (
-        as_bool(x, implementation) for x in elementwise.with_equal_ranks(function, a=a, b=b)
-    )
-    return logical_p(*operands, function=function, implementation=implementation)
+def _connective(function: str, a: jax.Array, b: jax.Array, choice: Choice) -> jax.Array:
+    operands = (as_bool(x, choice) for x in elementwise.with_equal_ranks(function, a=a, b=b))
+    return logical_p(*operands, function=function, choice=choice)
 
 
 @partial(jax.jit, static_argnums=3)
-def _where(condition: jax.Array, x: jax.Array, y: jax.Array, implementation: Any) -> jax.Array:
+def _where(condition: jax.Array, x: jax.Array, y: jax.Array, choice: Choice) -> jax.Array:
     condition, x, y = elementwise.with_equal_ranks("where", condition=condition, x=x, y=y)
     branches = promotion.promote_all("where", x=x, y=y)
-    return where_p(as_bool(condition, implementation), *branches, implementation=implementation)
+    return where_p(as_bool(condition, choice), *branches, choice=choice)
 
 
 def _logical_cuda(signature: Signature, a: jax.Array, b: jax.Array, *, function: str) -> jax.Array:

@@ -11,7 +11,8 @@ from jax import lax
 from jax_gpuops._core import arguments
 from jax_gpuops._core.arguments import ArrayLike, is_integer
 from jax_gpuops._core.custom_call import custom_call
-from jax_gpuops._core.operation import Implementation, Operation
+from jax_gpuops._core.implementation import Choice, Implementation, choose
+from jax_gpuops._core.operation import Operation
 from jax_gpuops._core.signature import Signature
 from jax_gpuops._core.sums import accumulator_dtype, widen, without_float8
 from jax_gpuops._ops import elementwise, promotion
@@ -36,13 +37,13 @@ def mod(
       >>> mod([7, -7], 3).tolist(), mod([7, -7], 3, fmod=True).tolist()
       ([1, 2], [1, -1])
     """
-    arguments.check_implementation("mod", implementation)
+    choice = choose("mod", implementation)
     fmod = arguments.as_flag("mod", "fmod", fmod)
-    return _mod(*promotion.as_pair("mod", ("a", "b"), a, b), fmod, implementation)
+    return _mod(*promotion.as_pair("mod", ("a", "b"), a, b), fmod, choice)
 
 
 @partial(jax.jit, static_argnums=(2, 3))
-def _mod(a: jax.Array, b: jax.Array, fmod: bool, implementation: Any) -> jax.Array:
+def _mod(a: jax.Array, b: jax.Array, fmod: bool, choice: Choice) -> jax.Array:
     a, b = elementwise.with_equal_ranks("mod", a=a, b=b)
     dtype, weak_type = promotion.common_type("mod", a=a, b=b)
     if dtype == np.bool_:
@@ -52,7 +53,7 @@ def _mod(a: jax.Array, b: jax.Array, fmod: bool, implementation: Any) -> jax.Arr
 
     def in_common_dtype(a: jax.Array, b: jax.Array) -> jax.Array:
         promoted = [promotion.promote(x, dtype, weak_type) for x in (a, b)]
-        return mod_p(*promoted, fmod=fmod, implementation=implementation)
+        return mod_p(*promoted, fmod=fmod, choice=choice)
 
     both_integers = is_integer(a.dtype) and is_integer(b.dtype)
     narrowed = [x for x in (a, b) if both_integers and not np.can_cast(x.dtype, dtype)]

@@ -13,7 +13,8 @@ from jax import lax
 from jax_gpuops._core import arguments, sums
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.custom_call import custom_call
-from jax_gpuops._core.operation import Implementation, Operation
+from jax_gpuops._core.implementation import Choice, Implementation, choose
+from jax_gpuops._core.operation import Operation
 from jax_gpuops._core.signature import Aval, Signature
 from jax_gpuops._ops import truth
 
@@ -77,18 +78,18 @@ def count_nonzero(
 def _checked_reduce(
     function: str, x: Any, axis: Any, keepdims: Any, implementation: Any
 ) -> jax.Array:
-    arguments.check_implementation(function, implementation)
+    choice = choose(function, implementation)
     x = arguments.as_array(function, "x", x)
     rank = arguments.rank_of(x)
     axes = tuple(range(rank)) if axis is None else arguments.as_axes(function, "axis", axis, rank)
-    return _reduce(
-        function, x, axes, arguments.as_flag(function, "keepdims", keepdims), implementation
+    return reduce_truth(
+        function, x, axes, arguments.as_flag(function, "keepdims", keepdims), choice
     )
 
 
 @partial(jax.jit, static_argnums=(0, 2, 3, 4))
-def _reduce(
-    function: str, x: jax.Array, axes: tuple[int, ...], keepdims: bool, implementation: Any
+def reduce_truth(
+    function: str, x: jax.Array, axes: tuple[int, ...], keepdims: bool, choice: Choice
 ) -> jax.Array:
     dtype = np.dtype(bool)
     if function == "count_nonzero":
@@ -96,9 +97,7 @@ def _reduce(
             function, "the number of elements counted", math.prod(x.shape[a] for a in axes)
         )
         dtype = arguments.index_dtype()
-    result = reduce_p(
-        x, axes=axes, dtype=dtype, negate=function == "all", implementation=implementation
-    )
+    result = reduce_p(x, axes=axes, dtype=dtype, negate=function == "all", choice=choice)
     return result if keepdims else lax.squeeze(result, axes)
 
 

@@ -8,7 +8,7 @@ from jax import lax
 
 from jax_gpuops._core import arguments
 from jax_gpuops._core.arguments import ArrayLike
-from jax_gpuops._core.operation import Implementation
+from jax_gpuops._core.implementation import Choice, Implementation, choose
 from jax_gpuops._core.signature import Shape
 from jax_gpuops._ops import indexing, modes
 from jax_gpuops._ops.indexing_primitives import scatter_into
@@ -97,13 +97,13 @@ def segment_sum(
       >>> segment_sum([1, 2, 3, 4], [0, 2, 0, -1], 3).tolist()
       [4, 0, 2]
     """
-    arguments.check_implementation("segment_sum", implementation)
+    choice = choose("segment_sum", implementation)
     data = arguments.as_array("segment_sum", "data", data)
     size = arguments.as_size("segment_sum", "num_segments", num_segments)
     arguments.check_indexable("segment_sum", "num_segments", size)
     ids = arguments.as_integers("segment_sum", "segment_ids", segment_ids)
     is_sorted = arguments.as_flag("segment_sum", "indices_are_sorted", indices_are_sorted)
-    return _segment_sum(data, modes.narrow(ids), size, is_sorted, implementation)
+    return sum_segments(data, modes.narrow(ids), size, is_sorted, choice)
 
 
 def _checked_scatter(
@@ -115,12 +115,12 @@ def _checked_scatter(
     mode: Mode,
     implementation: Any,
 ) -> jax.Array:
-    arguments.check_implementation(function, implementation)
+    choice = choose(function, implementation)
     operand = arguments.as_array(function, "operand", operand)
     axis = arguments.as_axis(function, axis, arguments.rank_of(operand))
     indices, kernel_mode = modes.apply_mode(function, indices, operand.shape[axis], mode)
     updates = arguments.as_array(function, "updates", updates, for_dtype=operand.dtype)
-    return _scatter_add(function, operand, indices, updates, axis, kernel_mode, implementation)
+    return _scatter_add(function, operand, indices, updates, axis, kernel_mode, choice)
 
 
 @partial(jax.jit, static_argnums=(0, 4, 5, 6))
@@ -131,7 +131,7 @@ def _scatter_add(
     updates: jax.Array,
     axis: int,
     mode: str,
-    implementation: Any,
+    choice: Choice,
 ) -> jax.Array:
     arguments.check_summable(function, "operand", operand.dtype)
     updates = arguments.cast_within_kind(function, "updates", updates, operand.dtype)
@@ -143,9 +143,7 @@ def _scatter_add(
     else:
         terms = indexing.shape_along_axis(function, "operand", operand.shape, indices.shape, axis)
         table, updates = operand, _aligned_updates(function, updates, terms)
-    result = scatter_into(
-        table.shape, updates, indices, table, axis=axis, mode=mode, implementation=implementation
-    )
+    result = scatter_into(table.shape, updates, indices, table, axis=axis, mode=mode, choice=choice)
     return result.reshape(operand.shape)
 
 
@@ -159,8 +157,8 @@ def _aligned_updates(function: str, updates: jax.Array, terms: Shape) -> jax.Arr
 
 
 @partial(jax.jit, static_argnums=(2, 3, 4))
-def _segment_sum(
-    data: jax.Array, ids: jax.Array, size: Any, is_sorted: bool, implementation: Any
+def sum_segments(
+    data: jax.Array, ids: jax.Array, size: Any, is_sorted: bool, choice: Choice
 ) -> jax.Array:
     arguments.check_summable("segment_sum", "data", data.dtype)
     if ids.ndim == 0 or data.shape[: ids.ndim] != ids.shape:
@@ -179,6 +177,6 @@ def _segment_sum(
         axis=axis,
         is_sorted=is_sorted and axis == 0,
         mode="drop",
-        implementation=implementation,
+        choice=choice,
     )
     return lax.squeeze(result, range(axis))

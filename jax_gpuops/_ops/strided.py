@@ -14,7 +14,8 @@ from jax import lax
 from jax_gpuops._core import arguments, sums
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.custom_call import custom_call
-from jax_gpuops._core.operation import Implementation, Operation
+from jax_gpuops._core.implementation import Choice, Implementation, choose
+from jax_gpuops._core.operation import Operation
 from jax_gpuops._core.shapes import axes_after_merging
 from jax_gpuops._core.signature import Aval, Shape, Signature
 from jax_gpuops._ops import xla_indexing
@@ -43,20 +44,20 @@ def strided_copy(
       >>> strided_copy([0, 1, 2, 3, 4], (2, 3), (2, -1), offset=2).tolist()
       [[2, 1, 0], [4, 3, 2]]
     """
-    arguments.check_implementation("strided_copy", implementation)
+    choice = choose("strided_copy", implementation)
     x = arguments.as_array("strided_copy", "x", x)
     shape, strides = (
         arguments.as_ints("strided_copy", *pair)
         for pair in (("shape", shape), ("strides", strides))
     )
     return _strided_copy(
-        x, shape, strides, arguments.as_int("strided_copy", "offset", offset), implementation
+        x, shape, strides, arguments.as_int("strided_copy", "offset", offset), choice
     )
 
 
 @partial(jax.jit, static_argnums=(1, 2, 3, 4))
 def _strided_copy(
-    x: jax.Array, shape: Shape, strides: Shape, offset: int, implementation: Any
+    x: jax.Array, shape: Shape, strides: Shape, offset: int, choice: Choice
 ) -> jax.Array:
     if len(shape) != len(strides) or min(shape, default=0) < 0:
         raise ValueError(
@@ -74,7 +75,7 @@ def _strided_copy(
         (size, stride * (size > 1)) for size, stride in zip(shape, strides, strict=True)
     ) or ((1, 0),)
     flat = arguments.with_rank(x.ravel(), len(view))
-    return strided_p(flat, view=view, offset=offset, implementation=implementation).reshape(shape)
+    return strided_p(flat, view=view, offset=offset, choice=choice).reshape(shape)
 
 
 # strided_p reads x of shape (batch..., 1, ..., 1, n). Its `view` is a (size, stride) for each axis
@@ -159,7 +160,7 @@ def _view_rank(*, view: View, **_: Any) -> int:
 
 
 def _strided_transpose_rule(
-    cotangent: jax.Array, x: Any, *, view: View, offset: int, implementation: Any
+    cotangent: jax.Array, x: Any, *, view: View, offset: int, choice: Choice
 ) -> Any:
     shape, batch, axes = x.aval.shape, cotangent.ndim - len(view), _nested_axes(x.aval, view)
     if axes is None:
@@ -171,7 +172,7 @@ def _strided_transpose_rule(
                 positions,
                 axis=len(shape) - 1,
                 mode="drop",
-                implementation=implementation,
+                choice=choice,
             )
         ]
     view = tuple((size, stride) if stride else (1, 0) for size, stride in view)
@@ -179,11 +180,9 @@ def _strided_transpose_rule(
     if axes != sorted(axes):
         axes = [a for a in range(len(view)) if a not in axes] + axes
         order = (*range(batch), *(batch + a for a in axes))
-        cotangent = transpose_p(cotangent, order=order, implementation=implementation)
+        cotangent = transpose_p(cotangent, order=order, choice=choice)
         view = tuple(view[a] for a in axes)
-    return [
-        _place_p(cotangent, view=view, offset=offset, size=shape[-1], implementation=implementation)
-    ]
+    return [_place_p(cotangent, view=view, offset=offset, size=shape[-1], choice=choice)]
 
 
 strided_p: Operation = Operation(

@@ -12,7 +12,8 @@ from jax_gpuops._core import arguments
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.batching import shift_axis
 from jax_gpuops._core.custom_call import custom_call
-from jax_gpuops._core.operation import Implementation, Operation
+from jax_gpuops._core.implementation import Choice, Implementation, choose
+from jax_gpuops._core.operation import Operation
 from jax_gpuops._core.shapes import axes_after_merging, dense_strides
 from jax_gpuops._core.signature import Aval, Signature
 
@@ -26,7 +27,7 @@ def transpose(
       >>> transpose([[1, 2, 3], [4, 5, 6]]).tolist()
       [[1, 4], [2, 5], [3, 6]]
     """
-    arguments.check_implementation("transpose", implementation)
+    choice = choose("transpose", implementation)
     x = arguments.as_array("transpose", "x", x)
     rank = arguments.rank_of(x)
     order = (
@@ -36,12 +37,12 @@ def transpose(
     )
     if len(order) != rank:
         raise ValueError(f"transpose: axes must name each of the {rank} axes once; got {axes!r}")
-    return _transpose(x, order, implementation)
+    return _transpose(x, order, choice)
 
 
 @partial(jax.jit, static_argnums=(1, 2))
-def _transpose(x: jax.Array, order: tuple[int, ...], implementation: Any) -> jax.Array:
-    return transpose_p(x, order=order, implementation=implementation)
+def _transpose(x: jax.Array, order: tuple[int, ...], choice: Choice) -> jax.Array:
+    return transpose_p(x, order=order, choice=choice)
 
 
 def _transpose_signature(x: Aval, *, order: tuple[int, ...]) -> Signature:

@@ -8,6 +8,8 @@ import numpy as np
 from jax import lax
 
 from jax_gpuops._core import sums
+from jax_gpuops._core.implementation import Choice
+from jax_gpuops._ops.attention.checks import NAME
 from jax_gpuops._ops.attention.problem import DIFFERENTIABLE, Options, Problem, Reach
 from jax_gpuops._ops.diagonal import diag_gather_p
 
@@ -40,7 +42,9 @@ def attend(problem: Problem, options: Options) -> jax.Array:
         jnp.where(is_seen, value, 0),
     )
 
-    band = diag_gather_p(scores(position_bias, positions), offset, width=keys, implementation="xla")
+    band = diag_gather_p(
+        scores(position_bias, positions), offset, width=keys, choice=Choice(NAME, "xla")
+    )
     logits = jnp.where(
         seen, (scores(content_bias, key) + band) * options.scale, jnp.finfo(wide).min
     )

@@ -11,7 +11,7 @@ from jax import lax
 
 from jax_gpuops._core import arguments, sharding, sums
 from jax_gpuops._core.arguments import ArrayLike
-from jax_gpuops._core.operation import Implementation
+from jax_gpuops._core.implementation import Choice, Implementation, choose
 from jax_gpuops._ops import modes
 from jax_gpuops._ops.attention import checks
 from jax_gpuops._ops.attention.checks import LENGTHS, NAME
@@ -90,7 +90,7 @@ def relative_attention(
     path = Path.BEST
     if isinstance(implementation, str) and implementation in _PATHS:
         path, implementation = _PATHS[implementation], "cuda"
-    arguments.check_implementation(NAME, implementation)
+    choice = choose(NAME, implementation)
     given = {
         "query": query,
         "key": key,
@@ -116,7 +116,7 @@ def relative_attention(
         jax.config.jax_default_matmul_precision,  # type: ignore[attr-defined]
     )
     dropout_key = dropout_key if options.dropout_rate else None
-    return _attend(floats, integers, factor, dropout_key, options, implementation)
+    return _attend(floats, integers, factor, dropout_key, options, choice)
 
 
 def _given(**values: Any) -> dict[str, Any]:
@@ -167,7 +167,7 @@ def _attend(
     factor: jax.Array | None,
     dropout_key: jax.Array | None,
     options: Options,
-    implementation: Implementation,
+    choice: Choice,
 ) -> jax.Array:
     query = floats["query"]
     dtype, (_, queries, heads, size) = query.dtype, query.shape
@@ -196,6 +196,6 @@ def _attend(
         _sequences(integers, dropout_key, arrays),
         options=options,
         saves=False,
-        implementation=implementation,
+        choice=choice,
     )
     return out
