@@ -116,8 +116,8 @@ class Operation:
     ) -> Any:
         kept = keep_last(**params) if callable(keep_last) else keep_last
         aligned, place = align_mapped_axes(operands, axes, keep_last=kept)
-        shifted = {name: shift_axes(params[name], place) for name in axis_params}
-        result = self(*aligned, **params | shifted)
+        params |= {name: shift_axes(params[name], place) for name in axis_params}
+        result = self(*aligned, **params)
         return result, self._unlisted([place] * len(self._listed(result)))
 
     def _linear_jvp(
@@ -173,8 +173,8 @@ class Operation:
     def _for_other_platforms(self, choice: Choice, *_: Any) -> Rule:
         if choice.implementation == "cuda":
             raise ValueError(
-                f"{choice.function}: implementation='cuda' needs the computation placed on an NVIDIA "
-                "GPU; implementation=None or 'xla' runs anywhere"
+                f"{choice.function}: implementation='cuda' needs the computation placed on an "
+                "NVIDIA GPU; implementation=None or 'xla' runs anywhere"
             )
         return self._xla_lowering
 
