@@ -263,6 +263,23 @@ def test_gradient_of_vmap_keeps_one_copy_of_the_positions():
     assert "1000" not in re.findall(r"tensor<\S*xf32>", results)[0]
 
 
+def test_dropout_mask_does_not_depend_on_the_batch_size(implementation):
+    def kept(batch):
+        zeros = jnp.zeros((batch, 16, 2, 16), jnp.bfloat16)
+        # With these values, the result is the weights.
+        value = zeros + jnp.eye(16, dtype=zeros.dtype)[:, None]
+        options = {"dropout_rate": 0.5, "dropout_key": jax.random.key(0)}
+        weights = ops.relative_attention(
+            zeros, zeros, value, zeros[0], **options, implementation=implementation
+        )
+        return np.asarray(weights != 0)
+
+    largest = kept(5)
+    assert 0.4 < largest.mean() < 0.6
+    for batch in (1, 2):
+        np.testing.assert_array_equal(kept(batch), largest[:batch])
+
+
 @pytest.mark.filterwarnings("ignore")  # From flax, torch and transformers.
 @pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16])
 def test_layer_matches_parakeet(monkeypatch, dtype):

@@ -139,16 +139,16 @@ def _sequences(
         _saturated(integers[name]) if name in integers else jnp.full(1, default, np.int32)
         for name, default in zip(LENGTHS, (UNLIMITED, 0, UNLIMITED), strict=True)
     ]
-    seeds = jnp.zeros((2, 1), np.int32)
+    seeds = jnp.zeros((1, 2), np.int32)
     if dropout_key is not None:
         # Under shard_map, shards that share a key must not share masks.
         for axis in sharding.varying_only_in([*arrays.values(), *columns], dropout_key):
             dropout_key = jax.random.fold_in(dropout_key, lax.axis_index(axis))
-        seeds = jax.random.bits(dropout_key, (2, arrays["query"].shape[0]), np.uint32).view(
-            np.int32
-        )
+        # A row for each element, so that its seed is the same in a batch of any size.
+        shape = (arrays["query"].shape[0], 2)
+        seeds = jax.random.bits(dropout_key, shape, np.uint32).view(np.int32)
     # A sum, since it broadcasts and takes the sharding of whichever terms have one.
-    terms = zip((*columns, *seeds), np.eye(5, dtype=np.int32), strict=True)
+    terms = zip((*columns, *seeds.T), np.eye(5, dtype=np.int32), strict=True)
     return reduce(lax.add, (x[:, None, None, None] * place for x, place in terms))
 
 
