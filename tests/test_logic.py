@@ -118,6 +118,27 @@ def test_host_values_are_cast_before_they_are_narrowed():
         ops.astype([2**40], np.int64)
 
 
+@pytest.mark.parametrize("value", [1e-60, 1e-60j, 2**32, 2**70])
+def test_host_values_are_tested_before_they_are_narrowed(value):
+    x = [value, 0]
+    assert ops.astype(x, bool).tolist() == [True, False]
+    assert ops.logical_not(x).tolist() == [False, True]
+    assert ops.logical_and(x, value).tolist() == [True, False]
+    assert ops.logical_or(0, x).tolist() == ops.logical_xor(x, 0).tolist() == [True, False]
+    assert ops.where(x, 5, 6).tolist() == [5, 6]
+    assert [ops.all(value), ops.any(x), ops.count_nonzero(x)] == [True, True, 1]
+    assert ops.nonzero(x)[0].tolist() == [0]
+    assert ops.compress(x, [5, 6]).tolist() == [5]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16, np.complex64])
+def test_python_int_past_64_bits_becomes_a_float(dtype):
+    expected = np.array([2.0**70]).astype(dtype)
+    assert_same_bits(ops.astype([2**70], dtype), expected)
+    assert_same_bits(ops.gather(np.zeros(1, dtype), [1], fill_value=2**70), expected)
+    assert_same_bits(ops.scatter_add(np.zeros(1, dtype), [0], 2**70), expected)
+
+
 @pytest.mark.parametrize("dtype", MOVABLE, ids=str)
 def test_where_for_every_dtype(where, x64, dtype):
     mask, (x, y) = random_array((3, 1001), bool), random_array((2, 3, 1001), dtype)
@@ -181,6 +202,9 @@ def test_gradients(where, implementation, x64):
         (ops.where, ([True] * 2, [1, 2, 3], 0), ValueError, r"condition \(2,\) and x \(3,\)"),
         (ops.where, (True, np.uint8(1), 300), ValueError, "where: y holds 300"),
         (ops.where, (True, np.uint32(1), np.int32(1)), TypeError, "x is uint32 and y is int32"),
+        (ops.astype, ([2**70], np.int8), ValueError, f"astype: x holds {2**70}, .* of int8"),
+        (ops.astype, ([2**1024], np.float32), ValueError, "x holds an integer of 1025 bits"),
+        (ops.where, (True, 1.0, 2**1024), ValueError, "y holds an integer of 1025 bits"),
         (ops.astype, ([1], "text"), TypeError, "dtype must be a numeric dtype or bool; got 'text'"),
         (ops.astype, ([1], str), TypeError, "dtype must be a numeric dtype or bool"),
     ],

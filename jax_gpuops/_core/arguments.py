@@ -83,6 +83,30 @@ def check_fits(function: str, name: str, values: np.ndarray, dtype: Any) -> None
         )
 
 
+def as_float(function: str, name: str, value: Any) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        raise ValueError(
+            f"{function}: {name} holds an integer of {int(value).bit_length()} bits, outside the "
+            "range of every float"
+        ) from None
+
+
+def cast_on_host(function: str, name: str, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """NumPy's cast. It has none for Python ints past 64 bits, so these must fit."""
+    if array.dtype == object and is_integer(dtype):
+        check_fits(function, name, array, dtype)
+    elif array.dtype == object and dtype != np.bool_:
+        array = np.reshape([as_float(function, name, x) for x in array.flat], array.shape)
+    return array.astype(dtype)
+
+
+def is_narrowed(x: np.ndarray | jax.Array) -> bool:
+    """Whether JAX would hold these values in a narrower dtype, or not at all."""
+    return x.dtype == object or jax.dtypes.canonicalize_dtype(x.dtype) != x.dtype
+
+
 def as_array(function: str, name: str, value: ArrayLike, *, for_dtype: Any = None) -> Any:
     """Something that `jit` takes without changing an integer's value. Python scalars stay weak.
 
@@ -95,7 +119,7 @@ def as_array(function: str, name: str, value: ArrayLike, *, for_dtype: Any = Non
         dtype = jax.dtypes.canonicalize_dtype(for_dtype)
         if is_integer(dtype):
             check_fits(function, name, array, dtype)
-        return array.astype(dtype)
+        return cast_on_host(function, name, array, dtype)
     is_python_scalar = type(value) in (bool, int, float, complex)
     if array.dtype == object or (is_python_scalar and array.dtype.kind == "u"):
         check_fits(function, name, array, index_dtype())
@@ -106,6 +130,12 @@ def as_array(function: str, name: str, value: ArrayLike, *, for_dtype: Any = Non
     ):
         check_fits(function, name, array, dtype)
     return value if is_python_scalar else array
+
+
+def as_condition(function: str, name: str, value: ArrayLike) -> np.ndarray | jax.Array:
+    """For values of which only the truth counts, which narrowing could change: 1e-60 is true."""
+    array = as_host_or_device(function, name, value)
+    return np.asarray(array != 0) if isinstance(array, np.ndarray) and is_narrowed(array) else array
 
 
 def as_integers(function: str, name: str, value: ArrayLike) -> np.ndarray | jax.Array:

@@ -60,7 +60,11 @@ def _as_tolerance(name: str, value: Any) -> Any:
     array = arguments.as_host_or_device("allclose", name, value)
     if array.dtype.kind == "c":
         raise TypeError(f"allclose: {name} must be real; got {array.dtype}")
-    return array if arguments.is_traced(array) or array.ndim else float(array)
+    return (
+        array
+        if arguments.is_traced(array) or array.ndim
+        else arguments.as_float("allclose", name, array)
+    )
 
 
 @partial(jax.jit, static_argnums=(2, 3, 4, 5))

@@ -43,7 +43,7 @@ def nonzero(
       [[0, 1, -1], [1, 0, -1]]
     """
     choice = choose("nonzero", implementation)
-    a = arguments.as_array("nonzero", "a", a)
+    a = arguments.as_condition("nonzero", "a", a)
     rank = arguments.rank_of(a)
     if rank == 0:
         raise ValueError("nonzero: a must have at least one axis; got a scalar")
@@ -83,7 +83,7 @@ def compress(
     """
     choice = choose("compress", implementation)
     condition, a = (
-        arguments.as_array("compress", "condition", condition),
+        arguments.as_condition("compress", "condition", condition),
         arguments.as_array("compress", "a", a),
     )
     a = np.asarray(a) if arguments.rank_of(a) == 0 and not isinstance(a, jax.Array) else a

@@ -30,7 +30,7 @@ def _fill_bytes(function: str, fill_value: Any, dtype: np.dtype) -> bytes:
         loses_value = not limits.min <= value.item() <= limits.max or value.item() % 1 != 0
     if loses_value:
         raise ValueError(f"{function}: fill_value must be a value of {dtype}; got {fill_value!r}")
-    return value.astype(dtype).tobytes()
+    return arguments.cast_on_host(function, "fill_value", value, dtype).tobytes()
 
 
 # Not for floats, where -0.0 would find the entry of 0.0.

@@ -62,7 +62,7 @@ def logical_not(a: ArrayLike, *, implementation: Implementation = None) -> jax.A
       [True, False]
     """
     choice = choose("logical_not", implementation)
-    return _to_bool(arguments.as_array("logical_not", "a", a), True, choice)
+    return _to_bool(arguments.as_condition("logical_not", "a", a), True, choice)
 
 
 def where(
@@ -81,7 +81,7 @@ def where(
       [1.0, -1.0]
     """
     choice = choose("where", implementation)
-    condition = arguments.as_array("where", "condition", condition)
+    condition = arguments.as_condition("where", "condition", condition)
     return _where(condition, *promotion.as_pair("where", ("x", "y"), x, y), choice)
 
 
@@ -95,11 +95,11 @@ def astype(x: ArrayLike, dtype: Any, *, implementation: Implementation = None) -
     choice = choose("astype", implementation)
     wanted = arguments.as_dtype("astype", dtype)
     dtype = jax.dtypes.canonicalize_dtype(wanted)
-    x = arguments.as_host_or_device("astype", "x", x)
-    is_wide = x.dtype == object or jax.dtypes.canonicalize_dtype(x.dtype) != x.dtype
-    if is_wide and (x.dtype.kind in "iuO" or dtype == np.bool_):
-        # With x64 off, JAX would narrow these before the cast could see them.
-        x = arguments.as_array("astype", "x", x.astype(wanted))
+    convert = arguments.as_condition if dtype == np.bool_ else arguments.as_host_or_device
+    x = convert("astype", "x", x)
+    if isinstance(x, np.ndarray) and x.dtype.kind in "iuO" and arguments.is_narrowed(x):
+        # JAX would narrow these before the cast could see them.
+        x = arguments.as_array("astype", "x", arguments.cast_on_host("astype", "x", x, wanted))
     return _astype(x, dtype, choice)
 
 
@@ -125,7 +125,7 @@ def as_bool(x: jax.Array, choice: Choice) -> jax.Array:
 
 def _checked_connective(function: str, a: Any, b: Any, implementation: Any) -> jax.Array:
     choice = choose(function, implementation)
-    a, b = arguments.as_array(function, "a", a), arguments.as_array(function, "b", b)
+    a, b = arguments.as_condition(function, "a", a), arguments.as_condition(function, "b", b)
     return _connective(function, a, b, choice)
 
 

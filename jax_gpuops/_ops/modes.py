@@ -43,9 +43,7 @@ def apply_mode(
 
 def narrow(indices: Any, *, wrap: int = 0) -> Any:
     """Host indices in a dtype that JAX keeps. One that it cannot hold stays out of range."""
-    if not isinstance(indices, np.ndarray):
-        return indices
-    if indices.dtype != object and jax.dtypes.canonicalize_dtype(indices.dtype) == indices.dtype:
+    if not isinstance(indices, np.ndarray) or not arguments.is_narrowed(indices):
         return indices
     limits = np.iinfo(arguments.index_dtype())
     if arguments.first_outside(indices, limits.min, limits.max) is not None:

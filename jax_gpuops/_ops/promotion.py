@@ -24,7 +24,7 @@ def _adopt_dtype(function: str, name: str, x: Any, other: Any) -> Any:
         return x
     dtype = jnp.result_type(0, 0 if type(other) is int else other)
     if is_python_int and not is_integer(dtype):
-        return float(x)
+        return arguments.as_float(function, name, x)
     if not is_integer(dtype) or not (is_python_int or is_integer(x.dtype)):
         return x
     if is_python_int or x.dtype != dtype:

@@ -79,7 +79,7 @@ def _checked_reduce(
     function: str, x: Any, axis: Any, keepdims: Any, implementation: Any
 ) -> jax.Array:
     choice = choose(function, implementation)
-    x = arguments.as_array(function, "x", x)
+    x = arguments.as_condition(function, "x", x)
     rank = arguments.rank_of(x)
     axes = tuple(range(rank)) if axis is None else arguments.as_axes(function, "axis", axis, rank)
     return reduce_truth(

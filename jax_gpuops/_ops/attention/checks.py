@@ -64,6 +64,8 @@ def split_scale(scale: Any, size: Any) -> tuple[float, Any]:
     value = arguments.as_host_or_device(NAME, "scale", usual if scale is None else scale)
     if value.ndim != 0 or value.dtype.kind == "c":
         raise ValueError(f"{NAME}: scale must be a real scalar; got {scale!r}")
+    if value.dtype == object:
+        value = np.asarray(arguments.as_float(NAME, "scale", value))
     if not arguments.is_traced(value) and 1e-30 < abs(known := float(value)) < 1e30:
         return abs(known), None if known > 0 else -1
     # A factor near 1 keeps half-precision queries, and their gradients, in range.
