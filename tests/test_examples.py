@@ -2,8 +2,11 @@ import runpy
 from pathlib import Path
 
 import jax
+import numpy as np
 import pytest
 
+import jax_gpuops as ops
+from attention_reference import make_inputs
 from support import HAS_GPU
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -36,6 +39,15 @@ def test_encoder_agrees_with_jax_and_when_streaming(capsys, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
     with jax.default_matmul_precision("highest"):
         assert run("fastconformer", capsys).count("differ by") == 3
+
+
+@pytest.mark.parametrize("masks", [{}, {"chunk_size": 2}, {"chunk_size": 2, "left_chunks": 0}])
+def test_plain_attention_takes_our_options(masks):
+    plain = runpy.run_path(str(EXAMPLES / "fastconformer/plain_attention.py"))["plain_attention"]
+    arrays, _ = make_inputs(np.float32, 1, 6, 6, 2, 4)
+    with jax.default_matmul_precision("highest"):
+        results = [attend(**arrays, **masks) for attend in (plain, ops.relative_attention)]
+    np.testing.assert_allclose(*results, atol=1e-5)
 
 
 def test_sharded_embedding_needs_one_all_reduce(capsys):

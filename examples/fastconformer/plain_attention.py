@@ -14,7 +14,7 @@ def plain_attention(
     position_bias: jax.Array,
     key_value_seq_starts: jax.Array | None = None,
     chunk_size: int | None = None,
-    left_chunks: int = 0,
+    left_chunks: int | None = None,
     pads_positions: bool = True,
 ) -> jax.Array:
     """As `jax_gpuops.relative_attention`, for `positions` of S + T - 1 rows."""
@@ -32,7 +32,8 @@ def plain_attention(
     if chunk_size is not None:
         chunks = jnp.arange(keys) // chunk_size
         behind = chunks[-queries:, None] - chunks
-        bias = jnp.where((behind < 0) | (behind > left_chunks), hidden, bias)
+        furthest = keys if left_chunks is None else left_chunks
+        bias = jnp.where((behind < 0) | (behind > furthest), hidden, bias)
     has_cudnn = jax.default_backend() == "gpu" and query.dtype.itemsize == 2
     return jax.nn.dot_product_attention(
         query + content_bias, key, value, bias, implementation="cudnn" if has_cudnn else "xla"
