@@ -191,6 +191,16 @@ def test_concatenate_promotes_and_flattens(concatenate):
     assert concatenate(np.eye(2)).tolist() == [1, 0, 0, 1]
 
 
+@pytest.mark.parametrize("weak", [int, jnp.asarray, partial(jnp.full, 1)])
+def test_concatenate_wraps_no_weak_integer(concatenate, weak):
+    byte = np.uint8([1])
+    assert_same_bits(concatenate([byte, weak(255)], None), np.uint8([1, 255]))
+    assert_same_bits(concatenate([weak(300), byte, np.int8(2)], None), np.int16([300, 1, 2]))
+    for value in (300, -1):
+        with pytest.raises(ValueError, match=f"concatenate: arrays holds {value}, .* of uint8"):
+            concatenate([byte, byte, weak(value)], None)
+
+
 @pytest.mark.parametrize("in_axis", [0, 1, 2])
 def test_vmap(strided_copy, transpose, concatenate, in_axis):
     x, shared = random_array((4, 4, 4), "f4"), random_array((4, 2), "f4")

@@ -231,6 +231,15 @@ def test_index_past_32_bits_is_out_of_range(scatter_add, segment_sum, enable_x64
             scatter_add(np.zeros(3), index, 1)
 
 
+@pytest.mark.parametrize("function", [ops.scatter_add, ops.scatter_add_along_axis])
+@pytest.mark.parametrize("weak", [int, jnp.asarray, partial(jnp.full, 1)])
+def test_weak_updates_are_not_wrapped(function, weak):
+    assert_same_bits(function(np.uint8([0]), [0], weak(255)), np.uint8([255]))
+    for value in (300, -1):
+        with pytest.raises(ValueError, match=f"updates holds {value}, .* of uint8"):
+            function(np.uint8([0]), [0], weak(value))
+
+
 def test_empty_arrays(scatter_add, segment_sum):
     assert segment_sum(np.zeros((0, 2)), [], 2).tolist() == [[0, 0], [0, 0]]
     assert segment_sum([1, 2], [0, 1], 0).shape == (0,)

@@ -45,7 +45,7 @@ def allclose(
       (True, False)
     """
     choice = choose("allclose", implementation)
-    a, b = promotion.as_pair("allclose", ("a", "b"), a, b)
+    a, b = promotion.as_operands("allclose", ("a", "b"), a, b)
     equal_nan = arguments.as_flag("allclose", "equal_nan", equal_nan)
     rtol, atol = _as_tolerance("rtol", rtol), _as_tolerance("atol", atol)
     if type(rtol) is float and type(atol) is float:

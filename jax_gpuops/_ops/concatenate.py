@@ -38,7 +38,7 @@ def concatenate(
     choice = choose("concatenate", implementation)
     if not isinstance(arrays, (list, tuple)) and arguments.rank_of(arrays) == 0:
         raise TypeError(f"concatenate: arrays must be a list or tuple of arrays; got {arrays!r}")
-    parts = [arguments.as_array("concatenate", "arrays", x) for x in arrays]
+    parts = promotion.as_operands("concatenate", ["arrays"] * len(arrays), *arrays)
     if not parts:
         raise ValueError("concatenate: arrays must hold at least one array; got none")
     if axis is not None:

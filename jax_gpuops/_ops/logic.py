@@ -82,7 +82,8 @@ def where(
     """
     choice = choose("where", implementation)
     condition = arguments.as_condition("where", "condition", condition)
-    return _where(condition, *promotion.as_pair("where", ("x", "y"), x, y), choice)
+    x, y = promotion.as_operands("where", ("x", "y"), x, y)
+    return _where(condition, x, y, choice)
 
 
 def astype(x: ArrayLike, dtype: Any, *, implementation: Implementation = None) -> jax.Array:

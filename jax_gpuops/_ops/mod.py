@@ -39,7 +39,8 @@ def mod(
     """
     choice = choose("mod", implementation)
     fmod = arguments.as_flag("mod", "fmod", fmod)
-    return _mod(*promotion.as_pair("mod", ("a", "b"), a, b), fmod, choice)
+    a, b = promotion.as_operands("mod", ("a", "b"), a, b)
+    return _mod(a, b, fmod, choice)
 
 
 @partial(jax.jit, static_argnums=(2, 3))

@@ -1,5 +1,6 @@
 """Promotion as in jax.numpy, except that no integer is wrapped on the way."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -11,25 +12,41 @@ from jax_gpuops._core import arguments
 from jax_gpuops._core.arguments import ArrayLike, is_integer
 
 
-def as_pair(function: str, names: tuple[str, str], a: ArrayLike, b: ArrayLike) -> tuple[Any, Any]:
-    """Two operands for `jit`. A Python int must fit the dtype that it takes from the other."""
-    a = a if type(a) is int else arguments.as_array(function, names[0], a)
-    b = b if type(b) is int else arguments.as_array(function, names[1], b)
-    return _adopt_dtype(function, names[0], a, b), _adopt_dtype(function, names[1], b, a)
+def as_operands(function: str, names: Sequence[str], *values: ArrayLike) -> list[Any]:
+    """Operands for `jit`. A weak integer must fit the dtype that it takes from the others."""
+    operands = [
+        x if type(x) is int else arguments.as_array(function, name, x)
+        for name, x in zip(names, values, strict=True)
+    ]
+    if not any(map(_is_known_weak_integer, operands)):
+        return operands
+    dtype = jnp.result_type(0, *(x for x in operands if type(x) is not int))
+    return [_adopt_dtype(function, name, x, dtype) for name, x in zip(names, operands, strict=True)]
 
 
-def _adopt_dtype(function: str, name: str, x: Any, other: Any) -> Any:
+def as_operand_for(function: str, name: str, value: ArrayLike, dtype: np.dtype) -> Any:
+    """An operand that `jit` will cast to `dtype`. Host integers, and weak ones, must fit that."""
+    x = arguments.as_array(function, name, value, for_dtype=dtype)
+    return _adopt_dtype(function, name, x, jax.dtypes.canonicalize_dtype(dtype))
+
+
+def _is_known_weak_integer(x: Any) -> bool:
+    return type(x) is int or (
+        getattr(x, "weak_type", False) and not arguments.is_traced(x) and is_integer(x.dtype)
+    )
+
+
+def _adopt_dtype(function: str, name: str, x: Any, dtype: np.dtype) -> Any:
+    if not _is_known_weak_integer(x):
+        return x
     is_python_int = type(x) is int
-    if not is_python_int and (arguments.is_traced(x) or not getattr(x, "weak_type", False)):
-        return x
-    dtype = jnp.result_type(0, 0 if type(other) is int else other)
-    if is_python_int and not is_integer(dtype):
-        return arguments.as_float(function, name, x)
-    if not is_integer(dtype) or not (is_python_int or is_integer(x.dtype)):
-        return x
+    if not is_integer(dtype):
+        return arguments.as_float(function, name, x) if is_python_int else x
     if is_python_int or x.dtype != dtype:
         arguments.check_fits(function, name, np.asarray(x), dtype)
-    return x if dtype == arguments.index_dtype() else np.asarray(x).astype(dtype)
+    if dtype == arguments.index_dtype():
+        return x
+    return (np.asarray(x) if is_python_int else x).astype(dtype)
 
 
 def common_type(function: str, **operands: jax.Array) -> tuple[np.dtype, bool]:

@@ -10,7 +10,7 @@ from jax_gpuops._core import arguments
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.implementation import Choice, Implementation, choose
 from jax_gpuops._core.signature import Shape
-from jax_gpuops._ops import indexing, modes
+from jax_gpuops._ops import indexing, modes, promotion
 from jax_gpuops._ops.indexing_primitives import scatter_into
 from jax_gpuops._ops.modes import Mode
 
@@ -119,7 +119,7 @@ def _checked_scatter(
     operand = arguments.as_array(function, "operand", operand)
     axis = arguments.as_axis(function, axis, arguments.rank_of(operand))
     indices, kernel_mode = modes.apply_mode(function, indices, operand.shape[axis], mode)
-    updates = arguments.as_array(function, "updates", updates, for_dtype=operand.dtype)
+    updates = promotion.as_operand_for(function, "updates", updates, operand.dtype)
     return _scatter_add(function, operand, indices, updates, axis, kernel_mode, choice)
 
 
