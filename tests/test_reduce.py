@@ -137,6 +137,17 @@ def test_allclose_of_integers_is_exact(allclose):
     assert not allclose(2**30 + 2**24 + 1, 2**30, 0, 2**24)
 
 
+def test_allclose_of_integers_is_exact_with_array_tolerances(allclose):
+    close = partial(allclose, 2**30 + 2**24 + 1, 2**30)
+    limits = np.int32([2**24, 2**24 + 1])
+    assert jax.vmap(partial(close, 0))(limits).tolist() == [False, True]
+    for atol, expected in zip(limits.tolist(), [False, True], strict=True):
+        assert jax.jit(close)(0, atol) == close(0, [atol]) == expected
+        assert jax.jit(partial(close, atol=atol))(0.0) == expected
+    assert not jax.jit(close)(0.0, 2.0**24)
+    assert not jax.jit(close)(2.0**-6, 0.0)
+
+
 def test_allclose_broadcasts_and_maps(allclose):
     row = random_array(37, np.float16)
     a = np.tile(row, (5, 41, 1))
@@ -165,6 +176,7 @@ def test_allclose_with_traced_tolerances(allclose):
         (ops.all, ([[1]], 2), ValueError, r"all: axis must be in \[-2, 2\)"),
         (ops.count_nonzero, ([1], 0.0), TypeError, "axis must be a static integer"),
         (ops.allclose, ([1, 2], [1, 2, 3]), ValueError, "allclose: the shapes of a"),
+        (ops.allclose, (1, 2, 0, [2**32]), ValueError, "atol holds 4294967296"),
         (ops.allclose, (1, 1, 1j), TypeError, "rtol must be real"),
     ],
 )

@@ -50,21 +50,23 @@ def allclose(
     rtol, atol = _as_tolerance("rtol", rtol), _as_tolerance("atol", atol)
     if type(rtol) is float and type(atol) is float:
         return _allclose(a, b, rtol, atol, equal_nan, choice)
-    return _allclose_by_arrays(a, b, rtol, atol, equal_nan, choice)
+    # A float stays static, since with x64 off `jit` would round it.
+    tolerances = {"rtol": rtol, "atol": atol}
+    arrays = {name: x for name, x in tolerances.items() if type(x) is not float}
+    floats = tuple((name, x) for name, x in tolerances.items() if type(x) is float)
+    return _allclose_by_arrays(a, b, arrays, floats, equal_nan, choice)
 
 
 def _as_tolerance(name: str, value: Any) -> Any:
-    """A float, where its value is known."""
+    """A float, where it is one known value."""
     if type(value) is float:
         return value
     array = arguments.as_host_or_device("allclose", name, value)
     if array.dtype.kind == "c":
         raise TypeError(f"allclose: {name} must be real; got {array.dtype}")
-    return (
-        array
-        if arguments.is_traced(array) or array.ndim
-        else arguments.as_float("allclose", name, array)
-    )
+    if arguments.is_traced(array) or array.ndim:
+        return arguments.as_array("allclose", name, array)
+    return arguments.as_float("allclose", name, array)
 
 
 @partial(jax.jit, static_argnums=(2, 3, 4, 5))
@@ -77,18 +79,23 @@ def _allclose(
     return allclose_p(*pair, axes=a.ndim, **params, choice=choice).reshape(())
 
 
-@partial(jax.jit, static_argnums=(4, 5))
+@partial(jax.jit, static_argnums=(3, 4, 5))
 def _allclose_by_arrays(
     a: jax.Array,
     b: jax.Array,
-    rtol: jax.Array,
-    atol: jax.Array,
+    arrays: dict[str, jax.Array],
+    floats: tuple[tuple[str, float], ...],
     equal_nan: bool,
     choice: Choice,
 ) -> jax.Array:
-    arguments.broadcast_shape("allclose", a=a.shape, b=b.shape, rtol=rtol.shape, atol=atol.shape)
     a, b = promotion.promote_all("allclose", a=a, b=b)
-    is_close = _is_close(a, b, rtol, atol, equal_nan)
+    is_close = _is_close_p(
+        *elementwise.with_equal_ranks("allclose", a=a, b=b, **arrays),
+        names=tuple(arrays),
+        **dict(floats),
+        equal_nan=equal_nan,
+        choice=choice._replace(implementation="xla"),
+    )
     return reduce_truth("all", is_close, tuple(range(is_close.ndim)), False, choice)
 
 
@@ -99,7 +106,29 @@ def _is_close(a: jax.Array, b: jax.Array, rtol: Any, atol: Any, equal_nan: bool)
         return is_close | (jnp.isnan(a) & jnp.isnan(b)) if equal_nan else is_close
     unsigned = np.dtype(f"u{a.dtype.itemsize}")
     distance = jnp.maximum(a, b).astype(unsigned) - jnp.minimum(a, b).astype(unsigned)
-    return (a == b) | (distance.astype(float) <= atol + rtol * abs(b.astype(float)))
+    # In f64, as NumPy and the kernel judge integers.
+    with jax.enable_x64():
+        return (a == b) | (distance.astype(float) <= atol + rtol * abs(b.astype(float)))
+
+
+# _is_close_p(a, b, *tolerances) has no kernel. It is a primitive because with x64 off only a
+# lowering can work in f64. `names` says which tolerances are operands; the rest are parameters.
+
+
+def _is_close_xla(
+    a: jax.Array, b: jax.Array, *tolerances: jax.Array, names: tuple[str, ...], **params: Any
+) -> jax.Array:
+    return _is_close(a, b, **dict(zip(names, tolerances, strict=True)), **params)
+
+
+def _is_close_signature(*avals: Aval, **_: Any) -> Signature:
+    shape = elementwise.broadcast_signature(*avals).shape
+    return Signature(shape, np.dtype(bool), gap="tolerances that are arrays")
+
+
+_is_close_p = Operation(
+    "is_close", signature=_is_close_signature, xla_lowering=_is_close_xla, cuda_lowering=None
+)
 
 
 # allclose_p reduces the last `axes` axes.
@@ -111,9 +140,7 @@ def _allclose_signature(a: Aval, b: Aval, *, axes: int, **_: Any) -> Signature:
 
 
 def _allclose_xla(a: jax.Array, b: jax.Array, *, axes: int, **params: Any) -> jax.Array:
-    # In f64 for integers, as NumPy and the kernel judge them.
-    with jax.enable_x64():
-        return _is_close(a, b, **params).all(range(a.ndim - axes, a.ndim), keepdims=True)
+    return _is_close(a, b, **params).all(range(a.ndim - axes, a.ndim), keepdims=True)
 
 
 def _allclose_cuda(signature: Signature, a: jax.Array, b: jax.Array, **params: Any) -> jax.Array:
