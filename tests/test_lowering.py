@@ -128,6 +128,35 @@ def test_what_no_kernel_covers(function, operands, gap):
         cuda_lowering(partial(function, implementation="cuda"), *operands)
 
 
+def bags_of_each(table, indices, **kw):
+    """Maps each leading axis, and shares an operand where it has size 1."""
+    if table.ndim == 1:
+        return ops.embedding_bag(table, indices, **kw)
+    axes = [None if len(x) == 1 else 0 for x in (table, indices)]
+    operands = (x[0] if len(x) == 1 else x for x in (table, indices))
+    return jax.vmap(partial(bags_of_each, **kw), axes)(*operands)
+
+
+def add_ones(operand, indices, **kw):
+    return ops.scatter_add_along_axis(operand, indices, 1, **kw)
+
+
+@pytest.mark.parametrize("function", [ops.take_along_axis, add_ones, bags_of_each])
+def test_indexed_axis_does_not_merge_with_a_batch_axis(function):
+    data, indices = (2, 1, 2, 1, 2, 1, 2, 2, 3), (1, 2, 1, 2, 1, 2, 1, 2, 3)
+    assert custom_calls(cuda_lowering(function, spec(data[1:]), spec(indices[1:], "i4")))
+    operands = spec(data), spec(indices, "i4")
+    assert not custom_calls(cuda_lowering(function, *operands))
+    with pytest.raises(ValueError, match="no kernel for 9 axes after merging"):
+        cuda_lowering(partial(function, implementation="cuda"), *operands)
+
+
+def test_parts_of_complex_sums_count_as_an_axis():
+    operands = spec((1, 2, 1, 2, 1, 2, 2, 3), "c8"), spec((2, 1, 2, 1, 2, 1, 2, 3), "i4")
+    assert custom_calls(cuda_lowering(ops.take_along_axis, *operands))
+    assert not custom_calls(cuda_lowering(add_ones, *operands))
+
+
 @pytest.mark.parametrize(
     ("function", "target"),
     [(ops.gather, "scatter_add_v1"), (ops.embedding_bag, "weighted_row_sums_v1")],

@@ -18,6 +18,7 @@ from jax_gpuops._core import sums
 from jax_gpuops._core.custom_call import custom_call, pattern
 from jax_gpuops._core.implementation import Choice
 from jax_gpuops._core.operation import Operation, is_undefined_primal
+from jax_gpuops._core.shapes import indexed_rank
 from jax_gpuops._core.signature import Aval, Shape, Signature
 from jax_gpuops._ops import modes, scatter_plan, xla_indexing
 from jax_gpuops._ops.scatter_plan import Method
@@ -57,12 +58,13 @@ def _zero(fill: bytes) -> bytes:
 def _row_sums_signature(
     matrix: Aval, *lists: Aval, size: Any, summed: tuple[int, ...], **_: Any
 ) -> Signature:
-    batch = sums.reduced_shape(_entries_shape([matrix], lists)[:-2], summed)
+    entries, width = _entries_shape([matrix], lists), matrix.shape[-1]
+    shape = (*sums.reduced_shape(entries[:-2], summed), size, width)
+    rank = indexed_rank(
+        (*entries[:-1], width), matrix.ndim - 2, [matrix.shape, shape], [x.shape for x in lists]
+    )
     return Signature(
-        (*batch, size, matrix.shape[-1]),
-        matrix.dtype,
-        whole_axes=[[-2, -1]] * 4,
-        summed_axes=summed,
+        shape, matrix.dtype, whole_axes=[[-2, -1]] * 4, kernel_rank=rank, summed_axes=summed
     )
 
 
@@ -176,9 +178,9 @@ row_sums_p = Operation(
 
 
 def _row_dots_signature(a: Aval, b: Aval, *lists: Aval, **_: Any) -> Signature:
-    return Signature(
-        _entries_shape([a, b], lists), weight_dtype(a.dtype), whole_axes=[[-2, -1]] * 2
-    )
+    shape = _entries_shape([a, b], lists)
+    rank = indexed_rank(shape, a.ndim - 2, [a.shape, b.shape], [x.shape for x in lists])
+    return Signature(shape, weight_dtype(a.dtype), whole_axes=[[-2, -1]] * 2, kernel_rank=rank)
 
 
 def _row_dots_xla(

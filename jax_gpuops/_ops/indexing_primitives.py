@@ -16,14 +16,15 @@ from jax_gpuops._core.batching import align_mapped_axes, broadcast_mapped_axis, 
 from jax_gpuops._core.custom_call import custom_call, pattern
 from jax_gpuops._core.implementation import Choice
 from jax_gpuops._core.operation import Operation, is_undefined_primal
-from jax_gpuops._core.shapes import with_size
+from jax_gpuops._core.shapes import indexed_rank, with_size
 from jax_gpuops._core.signature import Aval, Shape, Signature
 from jax_gpuops._ops import modes, scatter_plan, xla_indexing
 
 
 def _gather_signature(data: Aval, indices: Aval, *, axis: int, **_: Any) -> Signature:
     shape = lax.broadcast_shapes(with_size(data.shape, axis, 1), indices.shape)
-    return Signature(shape, data.dtype, data.weak_type, whole_axes=[[axis]])
+    rank = indexed_rank(shape, axis, [data.shape], [indices.shape])
+    return Signature(shape, data.dtype, data.weak_type, whole_axes=[[axis]], kernel_rank=rank)
 
 
 def _gather_xla(data: jax.Array, indices: jax.Array, *, axis: int, mode: str, fill: bytes) -> Any:
@@ -88,11 +89,15 @@ def _scatter_signature(
 ) -> Signature:
     shape = _scatter_shape(avals, axis, size, summed)
     weak_type = all(aval.weak_type for aval in avals[::2])
+    # The kernels add the two parts of a complex number as one more axis.
+    parts = 2 if avals[0].dtype.kind == "c" else 1
+    terms, out, updates = ((*x, parts) for x in (_terms_shape(avals, axis), shape, avals[0].shape))
     return Signature(
         shape,
         avals[0].dtype,
         weak_type,
         whole_axes=[[axis]] * len(avals),
+        kernel_rank=indexed_rank(terms, axis, [out], [updates, (*avals[1].shape, 1)]),
         summed_axes=(*summed, axis),
         start=2 if len(avals) > 2 else None,
     )
