@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental import checkify
 from jax.test_util import check_grads
 
 import jax_gpuops as ops
@@ -93,6 +94,59 @@ def test_only_entries_that_count_are_checked(bag, convert, convert_offsets):
             run(partial(call, convert([99, 3, 77, 1, 2]), offsets=offsets))
     traced = jax.jit(partial(call, convert([99, 0, 77, 1, 2]), mode="raise"))
     assert traced(offsets=offsets).tolist() == [3]
+
+
+@pytest.mark.parametrize("convert", [np.array, jnp.array])
+def test_known_indices_are_checked_under_traced_offsets(bag, convert):
+    indices = convert([0, 1, 9, 7])
+
+    def call(offsets, **keywords):
+        return bag([1.0, 2, 4], indices, offsets=offsets, padding_index=9, **keywords)
+
+    good, bad = jnp.array([0, 3]), jnp.array([0, 4])
+    message = "embedding_bag: index 7 is out of range for an axis of size 3"
+    with pytest.raises(IndexError, match=message):
+        jax.vmap(call)(bad[None])
+    with pytest.raises(jax.errors.JaxRuntimeError, match=message):
+        jax.jit(call)(bad).block_until_ready()
+    assert jax.jit(call)(good).tolist() == [3]
+    checked = jax.jit(checkify.checkify(partial(call, mode="check")))
+    assert checked(good)[0].get() is None
+    assert message in checked(bad)[0].get()
+    indices = indices[:3]
+    assert "callback" not in jax.jit(lambda offsets: call(offsets)).lower(good).as_text()
+
+
+@pytest.mark.parametrize("index", [2**32 + 1, -(2**32), 2**70])
+def test_wide_host_index_wraps_under_traced_offsets(bag, index):
+    table = [1.0, 2, 4]
+    call = jax.jit(partial(bag, table, [index], mode="wrap"))
+    assert call(offsets=jnp.array([0, 1])).tolist() == [table[index % 3]]
+
+
+@pytest.mark.parametrize("mode", [None, "raise", "clip", "wrap"])
+def test_empty_table_is_an_error_only_when_read(bag, mode):
+    call = partial(bag, np.zeros((0, 2)), mode=mode)
+    padded, message = partial(call, padding_index=-1), "out of range for an axis of size 0"
+    for read in (call, padded):
+        for indices in ([[0]], jnp.array([[0]])):
+            with pytest.raises(IndexError, match=message):
+                read(indices)
+        with pytest.raises((IndexError, jax.errors.JaxRuntimeError), match=message):
+            jax.jit(read)(jnp.array([[0]])).block_until_ready()
+    assert padded([[-1]]).tolist() == jax.jit(padded)(jnp.array([[-1]])).tolist() == [[0, 0]]
+    ragged = jax.jit(partial(call, [0]))
+    assert ragged(offsets=jnp.array([1, 1])).tolist() == [[0, 0]]
+    with pytest.raises(jax.errors.JaxRuntimeError, match=message):
+        ragged(offsets=jnp.array([0, 1])).block_until_ready()
+
+
+def test_empty_table_with_a_fill_or_checkify(bag):
+    call = partial(bag, np.zeros((0, 1)), padding_index=-1)
+    assert jax.jit(partial(call, fill_value=3))(jnp.array([[0], [-1]])).tolist() == [[3], [0]]
+    checked = jax.jit(checkify.checkify(partial(call, mode="check")))
+    assert checked(jnp.array([[-1]]))[0].get() is None
+    assert "an axis of size 0" in checked(jnp.array([[0]]))[0].get()
 
 
 def test_traced_index_out_of_range_fills_its_bag_alone(bag):

@@ -1,6 +1,6 @@
 """Raises IndexError for an index out of range, however the indices reach us."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +15,17 @@ from jax_gpuops._core.arguments import first_outside
 _MAX_COPIED_INDICES = 1 << 14
 
 
-def _message(function: str, index: Any, size: Any) -> str:
-    return f"{function}: index {index} is out of range for an axis of size {size}"
+class Bounds(NamedTuple):
+    """The lowest and highest value allowed, and what to say of an `{index}` outside them."""
+
+    low: int
+    high: int
+    message: str
+
+    @classmethod
+    def of_axis(cls, function: str, size: int) -> "Bounds":
+        message = f"{function}: index {{index}} is out of range for an axis of size {size}"
+        return cls(-size, size - 1, message)
 
 
 @jax.jit
@@ -24,37 +33,42 @@ def _extremes(indices: jax.Array) -> jax.Array:
     return jnp.stack([indices.min(), indices.max()])
 
 
-def check_concrete(indices: Any, *, function: str, size: int) -> Any:
-    """Raises now. Returns the indices."""
+def find_outside(indices: Any, bounds: Bounds) -> int | None:
+    """An index that is out of bounds, among concrete ones."""
     values = indices
     if isinstance(indices, jax.Array) and (
         indices.size > _MAX_COPIED_INDICES or not indices.is_fully_addressable
     ):
         with jax.ensure_compile_time_eval():
             values = _extremes(indices)
-    outside = first_outside(np.asarray(values), -size, size - 1)
+    return first_outside(np.asarray(values), bounds.low, bounds.high)
+
+
+def check_concrete(indices: Any, *, bounds: Bounds) -> Any:
+    """Raises now. Returns the indices."""
+    outside = find_outside(indices, bounds)
     if outside is not None:
-        raise IndexError(_message(function, outside, size))
+        raise IndexError(bounds.message.format(index=outside))
     return indices
 
 
-def check_when_run(indices: jax.Array, *, function: str, size: int) -> jax.Array:
+def check_when_run(indices: jax.Array, *, bounds: Bounds) -> jax.Array:
     """Raises once the indices have values. Returns them, and the check lives as long as they do."""
-    return _check_p.bind(indices, function=function, size=size) if indices.size else indices
+    return _check_p.bind(indices, bounds=bounds) if indices.size else indices
 
 
-def check_with_checkify(indices: Any, *, function: str, size: int) -> None:
+def check_with_checkify(indices: Any, *, bounds: Bounds) -> None:
     if isinstance(indices, np.ndarray) or indices.size == 0:
-        values = indices if indices.size else np.zeros(0, int)
-        outside = first_outside(values, -size, size - 1)
-        checkify.check(outside is None, _message(function, outside, size))
+        outside = find_outside(indices, bounds) if indices.size else None
+        checkify.check(outside is None, bounds.message.format(index=outside))
         return
     low, high = _extremes(indices)
     limits = jnp.iinfo(indices.dtype)
-    too_low = low < np.asarray(max(-size, limits.min), indices.dtype)
-    too_high = high > np.asarray(min(size - 1, limits.max), indices.dtype) if size else True
-    message = _message(function, "{index}", size)
-    checkify.check(~(too_low | too_high), message, index=jnp.where(too_low, low, high))
+    too_low = low < np.asarray(max(bounds.low, limits.min), indices.dtype)
+    too_high = bounds.high < 0 or high > np.asarray(min(bounds.high, limits.max), indices.dtype)
+    # checkify refuses a value that the message does not show.
+    shown = {"index": jnp.where(too_low, low, high)} if "{index}" in bounds.message else {}
+    checkify.check(~(too_low | too_high), bounds.message, **shown)
 
 
 def _check_on_host(indices: jax.Array, **params: Any) -> jax.Array:

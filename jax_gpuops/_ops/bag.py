@@ -73,19 +73,15 @@ def embedding_bag(
     if padding_index is not None:
         padding_index = arguments.as_int(_NAME, "padding_index", padding_index)
 
-    is_live = None
-    is_checked = mode in ("raise", "check") or (
-        mode is None and fill_value is None and not is_traced(indices)
-    )
+    settled = modes.settle(_NAME, indices, table.shape[0], mode, fill_value=fill_value)
+    is_live, masks = None, []
     if (offsets is not None or padding_index is not None) and (
-        is_checked or isinstance(indices, np.ndarray)
+        settled in modes.CHECKED_MODES or isinstance(indices, np.ndarray)
     ):
         # Entries that do not count must be known before the others are checked or narrowed.
-        indices, is_live = _without_dead_entries(indices, offsets, padding_index)
-        padding_index = None
-    indices, kernel_mode = modes.apply_mode(
-        _NAME, indices, table.shape[0], mode, has_fill_value=fill_value is not None
-    )
+        masks = _live_masks(indices, offsets, padding_index)
+        is_live, padding_index = masks[0], None
+    indices, kernel_mode = modes.enforce(_NAME, indices, table.shape[0], settled, masks)
     fill = fill_bytes(_NAME, fill_value, table.dtype)
     return _embedding_bag(
         table,
@@ -122,11 +118,15 @@ def _checked_offsets(offsets: ArrayLike, indices_shape: tuple[int, ...]) -> Any:
     return modes.narrow(offsets)
 
 
+def _in_span(xp: Any, offsets: Any, count: Any) -> Any:
+    places = xp.arange(count)
+    return (offsets[0] <= places) & (places < offsets[-1])
+
+
 def _is_live(xp: Any, indices: Any, offsets: Any, padding_index: int | None) -> Any:
     is_live = xp.ones(indices.shape, bool)
     if offsets is not None:
-        places = xp.arange(indices.size)
-        is_live &= (offsets[0] <= places) & (places < offsets[-1])
+        is_live &= _in_span(xp, offsets, indices.size)
     if padding_index is not None and xp is np:
         is_live &= indices != padding_index
     elif padding_index is not None:
@@ -136,24 +136,18 @@ def _is_live(xp: Any, indices: Any, offsets: Any, padding_index: int | None) -> 
     return is_live
 
 
-def _without_dead_entries(indices: Any, offsets: Any, padding_index: int | None) -> tuple[Any, Any]:
-    """The indices with 0 for each entry that does not count, and which those are."""
+_is_live_on_device = jax.jit(partial(_is_live, jnp), static_argnums=2)
+
+
+def _live_masks(indices: Any, offsets: Any, padding_index: int | None) -> list[Any]:
+    """The entries that count. Traced offsets get their own mask, so that the first stays known."""
+    if is_traced(offsets):
+        return [*_live_masks(indices, None, padding_index), _in_span(jnp, offsets, indices.size)]
     if isinstance(indices, np.ndarray):
-        # A traced span is applied later, and leaves the indices as unchecked as a tracer.
-        span = None if offsets is None or is_traced(offsets) else np.asarray(offsets)
-        is_live = _is_live(np, indices, span, padding_index)
-        indices = np.where(is_live, indices, 0)
-        if span is offsets or span is not None:
-            return indices, is_live
-        return _zero_dead_entries(modes.narrow(indices), offsets, None)[0], is_live
+        span = None if offsets is None else np.asarray(offsets)
+        return [_is_live(np, indices, span, padding_index)]
     with jax.ensure_compile_time_eval():
-        return _zero_dead_entries(indices, offsets, padding_index)
-
-
-@partial(jax.jit, static_argnums=2)
-def _zero_dead_entries(indices: jax.Array, offsets: Any, padding_index: int | None) -> Any:
-    is_live = _is_live(jnp, indices, offsets, padding_index)
-    return jnp.where(is_live, indices, 0), is_live
+        return [_is_live_on_device(indices, offsets, padding_index)]
 
 
 @partial(jax.jit, static_argnums=(5, 6, 7, 8, 9))

@@ -87,12 +87,9 @@ def _checked_gather(
     choice = choose(function, implementation)
     data = arguments.as_array(function, "data", data)
     axis = arguments.as_axis(function, axis, arguments.rank_of(data))
-    size, has_fill_value = data.shape[axis], fill_value is not None
-    if size == 0 and mode is None and not has_fill_value:
-        mode = "clip"  # Which refuses every index, traced or not.
-    indices, kernel_mode = modes.apply_mode(
-        function, indices, size, mode, has_fill_value=has_fill_value
-    )
+    indices, size = arguments.as_integers(function, "indices", indices), data.shape[axis]
+    settled = modes.settle(function, indices, size, mode, fill_value=fill_value)
+    indices, kernel_mode = modes.enforce(function, indices, size, settled)
     fill = fill_bytes(function, fill_value, data.dtype)
     return _gather(function, data, indices, axis, kernel_mode, fill, choice)
 

@@ -1,5 +1,6 @@
 """What becomes of an index outside its axis."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import jax
@@ -7,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from jax_gpuops._core import arguments, range_check
-from jax_gpuops._core.arguments import ArrayLike
 
 Mode = Literal["fill", "clip", "wrap", "raise", "check"] | None
 
@@ -15,30 +15,76 @@ Mode = Literal["fill", "clip", "wrap", "raise", "check"] | None
 # negative indices out of range too.
 KERNEL_MODES = ("fill", "clip", "wrap", "drop")
 _MODES = (None, "fill", "clip", "wrap", "raise", "check")
+# The settled modes that report an index. "refuse" is for an empty axis, and takes none.
+CHECKED_MODES = ("raise", "check", "refuse")
 
 
-def apply_mode(
-    function: str, indices: ArrayLike, size: Any, mode: Mode, *, has_fill_value: bool = False
-) -> tuple[Any, str]:
-    """Makes the checks that `mode` asks for. Returns the indices and a mode in KERNEL_MODES."""
+def settle(
+    function: str,
+    indices: Any,
+    size: Any,
+    mode: Mode,
+    *,
+    fill_value: Any = None,
+    reads: bool = True,
+) -> str:
+    """What `mode` means for these indices and this axis: one of CHECKED_MODES or KERNEL_MODES."""
     if not (mode is None or isinstance(mode, str)) or mode not in _MODES:
         raise ValueError(f"{function}: mode must be one of {_MODES}; got {mode!r}")
     arguments.check_indexable(function, "the size of the indexed axis", size)
-    indices = arguments.as_integers(function, "indices", indices)
-    is_traced, is_symbolic = arguments.is_traced(indices), arguments.is_symbolic(size)
+    is_symbolic = arguments.is_symbolic(size)
     if is_symbolic and mode in ("raise", "check"):
         raise ValueError(f"{function}: mode={mode!r} needs an axis of known size; got {size}")
-    if size == 0 and mode in ("clip", "wrap") and indices.size != 0:
-        raise IndexError(f"{function}: every index is out of range for an axis of size 0")
-    if mode is None and not (is_traced or is_symbolic or has_fill_value):
-        mode = "raise"
-    if mode == "raise":
-        check = range_check.check_when_run if is_traced else range_check.check_concrete
-        indices = check(indices, function=function, size=size)
+    if mode is not None:
+        return "refuse" if size == 0 and mode in ("clip", "wrap") else mode
+    if fill_value is not None:
+        return "fill"
+    if size == 0 and reads:
+        return "refuse"
+    return "fill" if is_symbolic or arguments.is_traced(indices) else "raise"
+
+
+def enforce(
+    function: str, indices: Any, size: Any, mode: str, masks: Sequence[Any] = ()
+) -> tuple[Any, str]:
+    """Makes a settled mode's check. Returns the indices and a mode in KERNEL_MODES.
+
+    An index that one of the `masks` leaves out is not checked, and may be replaced.
+    """
+    if mode in CHECKED_MODES:
+        indices, mode = _checked(function, indices, size, mode, masks), "fill"
+    wraps = mode == "wrap" and not arguments.is_symbolic(size)
+    return narrow(indices, wrap=size if wraps else 0), mode
+
+
+def _checked(function: str, indices: Any, size: int, mode: str, masks: Sequence[Any]) -> Any:
+    bounds = range_check.Bounds.of_axis(function, size)
+    if size == 0:
+        message = f"{function}: every index is out of range for an axis of size 0"
+        if masks:
+            # No index could stand in for one left out, so 1s for the others are checked instead.
+            with jax.ensure_compile_time_eval():
+                indices, bounds = masks[0].astype(np.int8), range_check.Bounds(0, 0, message)
+        elif mode == "refuse" and indices.size != 0:
+            raise IndexError(message)
+    for mask in masks:
+        is_late = mode != "check" and arguments.is_traced(mask) and not arguments.is_traced(indices)
+        if is_late and range_check.find_outside(indices, bounds) is None:
+            return indices  # No mask can change that, which spares a check at run time.
+        indices = _zero_unless(mask, indices)
     if mode == "check":
-        range_check.check_with_checkify(indices, function=function, size=size)
-    indices = narrow(indices, wrap=size if mode == "wrap" and not is_symbolic else 0)
-    return indices, mode if mode in KERNEL_MODES and size != 0 else "fill"
+        range_check.check_with_checkify(indices, bounds=bounds)
+        return indices
+    is_traced = arguments.is_traced(indices)
+    check = range_check.check_when_run if is_traced else range_check.check_concrete
+    return check(indices, bounds=bounds)
+
+
+def _zero_unless(mask: Any, indices: Any) -> Any:
+    if isinstance(mask, np.ndarray):
+        return np.where(mask, indices, 0)
+    with jax.ensure_compile_time_eval():
+        return jnp.where(mask, narrow(indices), 0)
 
 
 def narrow(indices: Any, *, wrap: int = 0) -> Any:

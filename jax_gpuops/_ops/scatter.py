@@ -118,7 +118,9 @@ def _checked_scatter(
     choice = choose(function, implementation)
     operand = arguments.as_array(function, "operand", operand)
     axis = arguments.as_axis(function, axis, arguments.rank_of(operand))
-    indices, kernel_mode = modes.apply_mode(function, indices, operand.shape[axis], mode)
+    indices, size = arguments.as_integers(function, "indices", indices), operand.shape[axis]
+    settled = modes.settle(function, indices, size, mode, reads=False)
+    indices, kernel_mode = modes.enforce(function, indices, size, settled)
     updates = promotion.as_operand_for(function, "updates", updates, operand.dtype)
     return _scatter_add(function, operand, indices, updates, axis, kernel_mode, choice)
 
