@@ -136,9 +136,9 @@ def test_empty_table_is_an_error_only_when_read(bag, mode):
             jax.jit(read)(jnp.array([[0]])).block_until_ready()
     assert padded([[-1]]).tolist() == jax.jit(padded)(jnp.array([[-1]])).tolist() == [[0, 0]]
     ragged = jax.jit(partial(call, [0]))
-    assert ragged(offsets=jnp.array([1, 1])).tolist() == [[0, 0]]
     with pytest.raises(jax.errors.JaxRuntimeError, match=message):
         ragged(offsets=jnp.array([0, 1])).block_until_ready()
+    assert ragged(offsets=jnp.array([1, 1])).tolist() == [[0, 0]]
 
 
 def test_empty_table_with_a_fill_or_checkify(bag):

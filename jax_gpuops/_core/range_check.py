@@ -67,7 +67,9 @@ def check_with_checkify(indices: Any, *, bounds: Bounds) -> None:
     too_low = low < np.asarray(max(bounds.low, limits.min), indices.dtype)
     too_high = bounds.high < 0 or high > np.asarray(min(bounds.high, limits.max), indices.dtype)
     # checkify refuses a value that the message does not show.
-    shown = {"index": jnp.where(too_low, low, high)} if "{index}" in bounds.message else {}
+    shown: dict[str, Any] = {}
+    if "{index}" in bounds.message:
+        shown["index"] = jnp.where(too_low, low, high)
     checkify.check(~(too_low | too_high), bounds.message, **shown)
 
 

@@ -118,7 +118,8 @@ def _is_close(a: jax.Array, b: jax.Array, rtol: Any, atol: Any, equal_nan: bool)
 def _is_close_xla(
     a: jax.Array, b: jax.Array, *tolerances: jax.Array, names: tuple[str, ...], **params: Any
 ) -> jax.Array:
-    return _is_close(a, b, **dict(zip(names, tolerances, strict=True)), **params)
+    params.update(zip(names, tolerances, strict=True))
+    return _is_close(a, b, **params)
 
 
 def _is_close_signature(*avals: Aval, **_: Any) -> Signature:
