@@ -9,6 +9,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import attention_reference
 import jax_gpuops as ops
@@ -18,6 +19,7 @@ from support import (
     FLOAT8,
     FLOATS,
     INTEGERS,
+    place_view,
     random_array,
     random_indices,
     summable_array,
@@ -381,9 +383,8 @@ def _(d):
         step = d.choice(span, span, span + d.integer(1, 9), d.choice(0, 1, 3))
         strides[axis], span = step * d.choice(1, 1, -1), span + step * (shape[axis] - 1)
     strides = [s if abs(s) * n < 2**21 else 1 for s, n in zip(strides, shape, strict=True)]
-    reaches = [s * (n - 1) for s, n in zip(strides, shape, strict=True)]
-    offset = d.integer(0, 20) - sum(min(reach, 0) for reach in reaches)
-    x = d.array((offset + sum(max(reach, 0) for reach in reaches) + d.integer(1, 3),))
+    offset, size = place_view(shape, strides, d.integer(0, 20), d.integer(1, 3) - 1)
+    x = d.array((size,))
     if d.chance(0.4):
         return strided_gradient(
             d.terms(shape, FLOATS), x.size, shape=shape, strides=strides, offset=offset
@@ -477,3 +478,11 @@ def _(d):
         seed=d.integer(0, 99),
     )
     return attention(*inputs, results=slice(None), offset=d.integer(-5, queries + 5), **options)
+
+
+# These follow the last entry, so that they hold them all.
+_DIFFERENTIABLE = {name: call for name, call in CALLS.items() if call.differentiable}
+every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+every_differentiable_call = pytest.mark.parametrize(
+    "call", _DIFFERENTIABLE.values(), ids=_DIFFERENTIABLE
+)

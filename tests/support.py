@@ -84,6 +84,13 @@ def random_indices(shape, low, high, dtype=np.int32, seed=1):
     return np.asarray(np.random.default_rng(seed).integers(low, high, shape, dtype))
 
 
+def place_view(shape, strides, before, after):
+    """A view's offset, and the size of an array with so many elements to spare around it."""
+    reaches = [max(size - 1, 0) * stride for size, stride in zip(shape, strides, strict=True)]
+    offset = before - sum(min(reach, 0) for reach in reaches)
+    return offset, offset + sum(max(reach, 0) for reach in reaches) + 1 + after
+
+
 def assert_same_bits(actual, expected, *, any_nan=False):
     assert isinstance(actual, jax.Array)
     actual, expected = np.asarray(actual), np.asarray(expected)

@@ -19,6 +19,7 @@ from support import (
     custom_calls,
     map_in_numpy,
     needs_cuda_build,
+    place_view,
     random_array,
     spec,
     summable_array,
@@ -40,16 +41,13 @@ def concatenate(implementation):
     return partial(ops.concatenate, implementation=implementation)
 
 
-def view(x, shape, strides, offset):
-    return x.ravel()[offset + np.tensordot(np.array(strides, int), np.indices(shape), 1)]
-
-
 def check_view(strided_copy, dtype, shape, strides, before=0, after=0):
     """On an array that has `before` and `after` elements to spare around the view."""
-    reaches = (np.array(shape, int) - 1).clip(0) * strides
-    offset = before - int(reaches.clip(max=0).sum())
-    x = random_array(offset + int(reaches.clip(0).sum()) + 1 + after, dtype)
-    assert_same_bits(strided_copy(x, shape, strides, offset), view(x, shape, strides, offset))
+    offset, size = place_view(shape, strides, before, after)
+    x = random_array(size, dtype)
+    assert_same_bits(
+        strided_copy(x, shape, strides, offset), references.strided_copy(x, shape, strides, offset)
+    )
 
 
 @pytest.mark.parametrize("dtype", MOVABLE, ids=str)
@@ -113,9 +111,7 @@ every_view = pytest.mark.parametrize(
 @every_view
 @pytest.mark.parametrize("dtype", ["f2", "f4", "c16"])
 def test_gradients_of_views(strided_copy, x64, dtype, shape, strides):
-    reaches = [max(size - 1, 0) * stride for size, stride in zip(shape, strides, strict=True)]
-    offset = 13 - sum(min(reach, 0) for reach in reaches)
-    size = offset + sum(max(reach, 0) for reach in reaches) + 3
+    offset, size = place_view(shape, strides, 13, 2)
     cotangent = summable_array((2, *shape), dtype)
     copy = jax.vmap(lambda x: strided_copy(x, shape, strides, offset))
     (gradient,) = jax.vjp(copy, np.zeros((2, size), dtype))[1](cotangent)
@@ -206,7 +202,10 @@ def test_vmap(strided_copy, transpose, concatenate, in_axis):
     x, shared = random_array((4, 4, 4), "f4"), random_array((4, 2), "f4")
     for ours, reference in [
         (transpose, np.transpose),
-        (lambda x: strided_copy(x, (3, 5), (-2, 1), 7), lambda x: view(x, (3, 5), (-2, 1), 7)),
+        (
+            lambda x: strided_copy(x, (3, 5), (-2, 1), 7),
+            lambda x: references.strided_copy(x, (3, 5), (-2, 1), 7),
+        ),
         (lambda x: concatenate([shared, x], 1), lambda x: np.hstack([shared, x])),
     ]:
         assert_same_bits(jax.vmap(ours, in_axis)(x), map_in_numpy(reference, [x], [in_axis]))

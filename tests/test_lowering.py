@@ -9,12 +9,11 @@ import numpy as np
 import pytest
 
 import jax_gpuops as ops
-from calls import CALLS
+from calls import CALLS, every_call
 from jax_gpuops._core import native
 from support import cuda_lowering, custom_calls, needs_cuda_build, spec
 
 pytestmark = needs_cuda_build
-every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 
 
 def types_of(custom_call):

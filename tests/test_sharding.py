@@ -11,7 +11,7 @@ import pytest
 from jax import lax
 
 import jax_gpuops as ops
-from calls import CALLS
+from calls import every_call, every_differentiable_call
 from meshes import (
     MODES,
     batch_specs,
@@ -24,9 +24,7 @@ from meshes import (
 )
 from support import assert_close
 
-every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 every_mode = pytest.mark.parametrize("mode", MODES)
-DIFFERENTIABLE = {name: call for name, call in CALLS.items() if call.differentiable}
 
 
 def host_mesh(mode, shape=(4,)):
@@ -58,7 +56,7 @@ def test_batch_axis_stays_sharded(call, mode):
     assert not collectives(text)
 
 
-@pytest.mark.parametrize("call", DIFFERENTIABLE.values(), ids=DIFFERENTIABLE)
+@every_differentiable_call
 @every_mode
 def test_each_shared_gradient_takes_one_all_reduce(call, mode):
     function = gradient_of(call, in_mode(call, mode))
@@ -99,7 +97,7 @@ def test_any_other_sharding(call, mode, seed):
         assert_same_gradients(call, gradients, call.function)
 
 
-@pytest.mark.parametrize("call", DIFFERENTIABLE.values(), ids=DIFFERENTIABLE)
+@every_differentiable_call
 def test_gradient_under_a_partly_manual_mesh(call):
     # XLA's CPU back end aborts on any bf16 gradient here.
     call = replace(

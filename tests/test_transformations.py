@@ -13,12 +13,9 @@ import pytest
 from jax import lax
 
 from call import BATCH
-from calls import CALLS
+from calls import CALLS, every_call, every_differentiable_call
 from jax_gpuops._core import native
 from support import assert_close, custom_calls, needs_cuda_build, spec
-
-every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
-DIFFERENTIABLE = {name: call for name, call in CALLS.items() if call.differentiable}
 
 
 def rolled(call, shift):
@@ -67,7 +64,7 @@ def test_x64(call, x64):
     call.check(call.function(*call.operands))
 
 
-@pytest.mark.parametrize("call", DIFFERENTIABLE.values(), ids=DIFFERENTIABLE)
+@every_differentiable_call
 def test_jacobians_agree_with_differences(call):
     """Along a direction in each float operand, and for two weighted sums of the result."""
     rng, positions = np.random.default_rng(0), call.differentiable
