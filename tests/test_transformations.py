@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from jax import lax
 
+import jax_gpuops as ops
 from call import BATCH
 from calls import CALLS, every_call, every_differentiable_call
 from jax_gpuops._core import native
@@ -110,6 +111,9 @@ def test_call_after_a_refused_one(call):
         call.function(*call.operands, implementation="tpu")
     with pytest.raises((TypeError, ValueError)):
         call.function(*["text"] * len(call.operands))
+    strict = jax.jit(partial(ops.gather, mode="raise"))
+    with pytest.raises(jax.errors.JaxRuntimeError, match="index 3 is out of range"):
+        strict(np.zeros(3), np.array([3])).block_until_ready()
     call.check(call.function(*call.operands))
 
 
