@@ -17,10 +17,11 @@ from benchmarks import attention, growth, small
 from benchmarks.measure import measure
 from benchmarks.table import print_table
 from benchmarks.timing import copy_bytes_per_microsecond
+from benchmarks.torch_peer import TORCH_PEERS, wants_torch
 from benchmarks.workload import Workload
 from benchmarks.workloads import WORKLOADS
 
-PEERS = ["xla", "torch", "torch-compile"]
+PEERS = ["xla", *TORCH_PEERS]
 LARGE_COLUMNS = ["name", "ours", "floor", "xla", "torch", "x floor", "x peer", "target", "met"]
 SMALL_COLUMNS = ["name", "ours chained", "xla chained", "ours eager", "xla eager", "met"]
 
@@ -34,7 +35,10 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--json", type=Path, help="also write the figures here")
     parser.add_argument("--list", action="store_true", help="print the names and stop")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    if wants_torch(arguments.peers) and not has_torch:
+        parser.error(f"the peers {' and '.join(TORCH_PEERS)} need PyTorch and a GPU")
+    return arguments
 
 
 def large_row(workload: Workload, peers: list[str], bandwidth: float) -> dict[str, Any]:

@@ -8,8 +8,9 @@ from typing import Any
 import jax
 
 import jax_gpuops as ops
-from benchmarks.measure import check, draw_inputs, wait_for_torch
+from benchmarks.measure import check, draw_inputs
 from benchmarks.timing import microseconds
+from benchmarks.torch_peer import time_torch, wants_torch
 from benchmarks.workload import TOLERANCE, Input, show, values
 from examples.fastconformer.plain_attention import plain_attention
 
@@ -105,7 +106,7 @@ def torch_attention(pads_positions: bool, *arrays: Any) -> Any:
 
 
 def _time_torch(
-    workload: AttentionWorkload, inputs: list[jax.Array], expected: Any, compiled: bool
+    workload: AttentionWorkload, inputs: list[jax.Array], expected: Any, peers: Sequence[str]
 ) -> float:
     import torch
 
@@ -116,21 +117,9 @@ def _time_torch(
         out = attention(*arrays)
         return [out, *(torch.autograd.grad(out, arrays, cotangent) if workload.trains else ())]
 
-    times = []
-    for pads_positions in (False, True):
-        eager = partial(torch_attention, pads_positions)
-        results = wait_for_torch([x.detach().contiguous() for x in run(eager)])
-        check(
-            f"{workload.name}, PyTorch",
-            [*map(jax.dlpack.from_dlpack, results)],
-            expected,
-            PEER_ERROR,
-        )
-        torch.compiler.reset()
-        for attention in [eager, torch.compile(eager, dynamic=False)][: 1 + compiled]:
-            times.append(microseconds(partial(run, attention), wait_for_torch))
-    torch.cuda.empty_cache()
-    return min(times)
+    spellings = [partial(torch_attention, pads_positions) for pads_positions in (False, True)]
+    verify = partial(check, f"{workload.name}, PyTorch", expected=expected, tolerance=PEER_ERROR)
+    return time_torch(spellings, lambda f: partial(run, f), verify, peers)
 
 
 def measure(workload: AttentionWorkload, peers: Sequence[str]) -> dict[str, Any]:
@@ -155,8 +144,8 @@ def measure(workload: AttentionWorkload, peers: Sequence[str]) -> dict[str, Any]
     row["floor"] = microseconds(partial(workload.jitted(_without_positions), *inputs))
     for pads_positions in (False, True) if "xla" in peers else ():
         record("xla", workload.jitted(plain_attention, pads_positions=pads_positions), PEER_ERROR)
-    if "torch" in peers:
-        row["torch"] = _time_torch(workload, inputs, expected, "torch-compile" in peers)
+    if wants_torch(peers):
+        row["torch"] = _time_torch(workload, inputs, expected, peers)
     if peer_times := [row[who] for who in ("xla", "torch") if who in row]:
         ratios = [min(peer_times) / row[who] for who in ("ours", "portable")]
         row["x peer"], row["x peer, portable"] = ratios

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.timing import microseconds
+from benchmarks.torch_peer import time_torch, wants_torch
 from benchmarks.workload import Input, Workload
 
 # A peer's sums may be far less accurate than ours; this only shows that it does the same job.
@@ -44,32 +45,19 @@ def check(who: str, actual: Any, expected: Any, tolerance: float) -> None:
             raise AssertionError(f"{who}: wrong result")
 
 
-def wait_for_torch(result: Any) -> Any:
-    import torch
-
-    torch.accelerator.synchronize()
-    return result
-
-
 def _time_torch(
-    workload: Workload, inputs: list[jax.Array], expected: Any, compiled: bool
+    workload: Workload, inputs: list[jax.Array], expected: Any, peers: Sequence[str]
 ) -> float:
     import torch
 
-    tensors = [torch.from_dlpack(x) for x in inputs]
-    times = []
-    for spelling in workload.torch:
-        eager = partial(spelling, torch)
-        result = wait_for_torch(eager(*tensors).contiguous())
+    def verify(result: jax.Array) -> None:
         wanted = expected[: len(result)] if workload.peer_omits_padding else expected
         tolerance = workload.tolerance * PEER_TOLERANCE_FACTOR
-        check(f"{workload.name}, PyTorch", jax.dlpack.from_dlpack(result), wanted, tolerance)
-        torch.compiler.reset()
-        for function in [eager, torch.compile(eager, dynamic=False)][: 1 + compiled]:
-            times.append(microseconds(partial(function, *tensors), wait_for_torch))
-    del result
-    torch.cuda.empty_cache()
-    return min(times)
+        check(f"{workload.name}, PyTorch", result, wanted, tolerance)
+
+    tensors = [torch.from_dlpack(x) for x in inputs]
+    spellings = [partial(spelling, torch) for spelling in workload.torch]
+    return time_torch(spellings, lambda f: partial(f, *tensors), verify, peers)
 
 
 def measure(workload: Workload, peers: Sequence[str]) -> dict[str, float]:
@@ -86,6 +74,6 @@ def measure(workload: Workload, peers: Sequence[str]) -> dict[str, float]:
                 tolerance = workload.tolerance * PEER_TOLERANCE_FACTOR
                 check(f"{workload.name}, XLA", spelling(*inputs), expected, tolerance)
             times["xla"] = min(microseconds(partial(f, *inputs)) for f in spellings)
-        if "torch" in peers and workload.torch:
-            times["torch"] = _time_torch(workload, inputs, expected, "torch-compile" in peers)
+        if wants_torch(peers) and workload.torch:
+            times["torch"] = _time_torch(workload, inputs, expected, peers)
         return times
