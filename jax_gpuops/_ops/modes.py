@@ -84,7 +84,13 @@ def _zero_unless(mask: Any, indices: Any) -> Any:
     if isinstance(mask, np.ndarray):
         return np.where(mask, indices, 0)
     with jax.ensure_compile_time_eval():
-        return jnp.where(mask, narrow(indices), 0)
+        return _zero_on_device_unless(mask, narrow(indices))
+
+
+@jax.jit
+def _zero_on_device_unless(mask: jax.Array, indices: jax.Array) -> jax.Array:
+    """Compiled with its 0, which spares an eager call the transfer."""
+    return jnp.where(mask, indices, 0)
 
 
 def narrow(indices: Any, *, wrap: int = 0) -> Any:

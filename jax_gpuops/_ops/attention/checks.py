@@ -8,12 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jax_gpuops._core import arguments
-from jax_gpuops._ops.attention.problem import (
-    MAX_HEADS,
-    MAX_SEQUENCE,
-    UNLIMITED,
-    Reach,
-)
+from jax_gpuops._ops.attention.problem import MAX_HEADS, MAX_SEQUENCE, UNLIMITED, Reach
 
 NAME = "relative_attention"
 LENGTHS = ("query_seq_lengths", "key_value_seq_starts", "key_value_seq_lengths")
