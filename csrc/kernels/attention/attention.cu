@@ -7,7 +7,10 @@ namespace {
 template <class F>
 cudaError_t dispatch_path(const Attention& problem, F f) {
 #ifdef GPUOPS_HAS_HOPPER
-  if (problem.path == Path::kBest && device_attribute(cudaDevAttrComputeCapabilityMajor) == 9)
+  // The copy engine takes no empty array.
+  const bool has_rows = problem.key.bytes() > 0 && problem.positions.bytes() > 0;
+  if (problem.path == Path::kBest && has_rows &&
+      device_attribute(cudaDevAttrComputeCapabilityMajor) == 9)
     return f(AttentionKernels<WarpgroupMma>{});
 #endif
   return f(AttentionKernels<WarpMma>{});

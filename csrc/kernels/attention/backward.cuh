@@ -26,10 +26,12 @@ cudaError_t run_slab(const AttentionJob& job, const GradientJob& gradients, cuda
   const int strips = slab.strips.size(), tiles = slab.columns / kSlabTile;
   const int parts =
       parts_per_strip(strips, tiles, greater(Mma::kResidentBlocks * multiprocessor_count(), 1));
+  typename Mma::Sources sources;
+  GPUOPS_TRY(sources.describe(job));
   GPUOPS_TRY(launch(write_score_gradients<Mma>,
                     {int64_t{strips} * parts, kBlockThreads,
                      KeyWalk<Mma, kStripRows, Mma::kFewestKeys>::kSharedBytes},
-                    stream, job, slab, Divisor<uint32_t>(parts),
+                    stream, job, sources, slab, Divisor<uint32_t>(parts),
                     ceil_div(tiles, parts) * kSlabTile));
   const int64_t blocks = int64_t{gradients.distance_blocks} + strips + 2 * gradients.key_blocks;
   return launch(sum_input_gradients<Mma>,

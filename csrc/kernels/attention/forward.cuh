@@ -1,9 +1,8 @@
 // Flash attention's forward pass: a running softmax over the logits of a KeyWalk.
 #pragma once
 
-#include <cfloat>
-
 #include "kernels/attention/logits.cuh"
+#include "kernels/attention/softmax.cuh"
 
 namespace gpuops {
 
@@ -12,7 +11,8 @@ inline constexpr int kForwardThreads = Mma::kForwardRows / kWarpRows * kWarpSize
 
 template <class Mma, int kKeys>
 __global__ void __launch_bounds__(kForwardThreads<Mma>, Mma::kResidentBlocks)
-    attend_strips(const __grid_constant__ AttentionJob job) {
+    attend_strips(const __grid_constant__ AttentionJob job,
+                  const __grid_constant__ typename Mma::Sources sources) {
   using Element = typename Mma::Element;
   constexpr int kSize = Mma::kSize;
   // Last first: under a causal mask those take longest.
@@ -20,49 +20,35 @@ __global__ void __launch_bounds__(kForwardThreads<Mma>, Mma::kResidentBlocks)
   const auto at = job.elements(strip.element);
   const Bounds bounds = job.bounds(at);
   const Range rows{strip.first_query, strip.first_query + Mma::kForwardRows};
-  KeyWalk<Mma, Mma::kForwardRows, kKeys> walk(job, strip, at, bounds,
+  KeyWalk<Mma, Mma::kForwardRows, kKeys> walk(job, sources, strip, at, bounds,
                                               bounds.keys_of(job.reach, rows).widened<kKeys>());
 
   Sums<kSize> out{};
-  float peak[2] = {-FLT_MAX, -FLT_MAX}, totals[2][2] = {};
+  RunningSoftmax<Element> softmax;
+  // Where products are asynchronous, a step's values are added during the next step's skew. The
+  // first step adds its own with weights of 0, as a branch would make the compiler wait for both.
+  Operand<kKeys> weights{};
+  uint32_t waiting = 0;
+  const auto add_waiting = [&](uint32_t values) {
+    if constexpr (Mma::kIsAsynchronous)
+      Mma::start_combine(out, weights, waiting ? waiting : values);
+  };
   const auto accumulate = [&](int first_key, Sums<kKeys>& logits, uint32_t values) {
-    float raised[2] = {peak[0], peak[1]};
-    for_each_pair<kKeys>([&](int block, int half) {
-      raised[half] =
-          fmaxf(raised[half], fmaxf(logits.at[block][half][0], logits.at[block][half][1]));
-    });
-    if (__any_sync(kFullWarp, raised[0] > peak[0] || raised[1] > peak[1])) {
-      float decay[2];
-      for (int half = 0; half < 2; ++half) {
-        raised[half] = reduce_row(raised[half], [](float a, float b) { return fmaxf(a, b); });
-        decay[half] = ptx::exp2((peak[half] - raised[half]) * job.log2_scale);
-        peak[half] = raised[half];
-        totals[half][0] *= decay[half];
-      }
-      for_each_pair<kSize>([&](int block, int half) {
-        for (float& x : out.at[block][half]) x *= decay[half];
-      });
-    }
-    // Subtracting before scaling is exact for the peak, however large that is.
-    for_each_pair<kKeys>([&](int block, int half) {
-      for (float& x : logits.at[block][half]) x = ptx::exp2((x - peak[half]) * job.log2_scale);
-    });
-    Operand<kKeys> weights = narrow<Element>(logits);
-    // The total is of the weights as rounded, so that a mean which the values share comes out
-    // exact.
-    add_row_sums<Element>(totals, weights);
+    Mma::finish(out);
+    weights = softmax.weigh(logits, job.log2_scale, out);
     if (job.dropout.threshold != 0) {
       job.dropout.draw<kKeys>(
           job.sequences[at[job.kSequence]].seed, strip.head, walk.first_row, first_key,
           [&](int block, int half, uint32_t kept) { weights.at[block][half] &= kept; });
     }
-    Mma::combine(out, weights, values);
+    waiting = values;
+    if (!Mma::kIsAsynchronous || walk.is_last(first_key)) Mma::combine(out, weights, values);
   };
-  walk.run(walk.load_queries(strip, at), accumulate, [](int) {});
+  walk.run(walk.load_queries(strip, at), add_waiting, accumulate, [](int) {});
 
   float total[2], factor[2];
   for (int half = 0; half < 2; ++half) {
-    total[half] = walk.sees_any[half] ? totals[half][0] : 1;
+    total[half] = walk.sees_any[half] ? softmax.totals[half][0] : 1;
     factor[half] = job.dropout.rescale / total[half];
   }
   for_each_pair<kSize>([&](int block, int half) {
@@ -84,7 +70,7 @@ __global__ void __launch_bounds__(kForwardThreads<Mma>, Mma::kResidentBlocks)
   for (int half = 0; half < 2; ++half) {
     const int row = walk.first_row + 8 * half + lane_row();
     if (lane_column() == 0 && row < job.softmax.rows) {
-      to_pack(float2{peak[half], log2f(total[half])})
+      to_pack(float2{softmax.peak[half], log2f(total[half])})
           .write(job.softmax.of(strip.element, strip.head).block(row, 0));
     }
   }
@@ -97,8 +83,10 @@ cudaError_t run_forward(AttentionJob job, cudaStream_t stream) {
     if (kSharedBytes > job.shared_bytes) return run_forward<Mma, Mma::kFewestKeys>(job, stream);
   }
   job.cut_into_strips(Mma::kForwardRows);
+  typename Mma::Sources sources;
+  GPUOPS_TRY(sources.describe(job));
   return launch(attend_strips<Mma, kKeys>, {job.strips, kForwardThreads<Mma>, kSharedBytes}, stream,
-                job);
+                job, sources);
 }
 
 }  // namespace gpuops

@@ -51,7 +51,7 @@ class GradientBlock {
         const int tile = middle - --left_to_start;
         const int first = columns.begin + (tile < 0 ? tile + steps : tile) * kSlabTile;
         Form::stage(left, scores, extent, 0, first);
-        Tile<kSize>::template stage<kSlabTile>(right, rows, first + to_row, present);
+        Mma::Layout::template stage<kSlabTile>(right, rows, first + to_row, present);
         return true;
       };
       const auto last_tile = accumulate_products<Mma, Form>(
@@ -201,7 +201,7 @@ class GradientBlock {
                    const Range read = Range{0, kStripRows + kShears * kSlabTile} + column;
                    if (first_row >= extent.rows || (read & extent.keys).is_empty()) continue;
                    Form::stage(left, slab_.scores(strip, matrix), extent, first_row, column);
-                   Tile<kSize>::template stage<kSlabTile>(right, slab_.factor(strip, factor),
+                   Mma::Layout::template stage<kSlabTile>(right, slab_.factor(strip, factor),
                                                           first_row, {0, extent.rows});
                    return true;
                  }

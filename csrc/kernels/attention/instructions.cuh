@@ -66,26 +66,33 @@ __device__ __forceinline__ void mma(float (*c)[2], const uint32_t (*a)[2], uint3
 // The rest needs sm_90a.
 
 // c (64 x 64) = a (64 x 16) b (16 x 64), plus c if it `accumulates`, for four warps. It only starts
-// the product. The rows in shared memory are b's if kIsRowMajor, else its columns.
-template <class T, bool kIsRowMajor>
-__device__ __forceinline__ void wgmma(float (*c)[2][2], const uint32_t (*a)[2], uint64_t b,
-                                      bool accumulates) {
+// the product. `a` is registers or a descriptor. The rows in shared memory are b's if kIsRowMajor,
+// else its columns.
+template <class T, bool kIsRowMajor, class A>
+__device__ __forceinline__ void wgmma(float (*c)[2][2], A a, uint64_t b, bool accumulates) {
 #define GPUOPS_BLOCK(i) "+f"(c[i][0][0]), "+f"(c[i][0][1]), "+f"(c[i][1][0]), "+f"(c[i][1][1])
-#define GPUOPS_WGMMA(type)                                                                     \
-  asm volatile(                                                                                \
-      "{ .reg .pred p; setp.ne.b32 p, %37, 0;"                                                 \
-      "wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type                              \
-      " {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,"       \
-      "%22,%23,%24,%25,%26,%27,%28,%29,%30,%31}, {%32,%33,%34,%35}, %36, p, 1, 1, %38; }"      \
-      : GPUOPS_BLOCK(0), GPUOPS_BLOCK(1), GPUOPS_BLOCK(2), GPUOPS_BLOCK(3), GPUOPS_BLOCK(4),   \
-        GPUOPS_BLOCK(5), GPUOPS_BLOCK(6), GPUOPS_BLOCK(7)                                      \
-      : "r"(a[0][0]), "r"(a[0][1]), "r"(a[1][0]), "r"(a[1][1]), "l"(b), "r"(int(accumulates)), \
-        "n"(int(kIsRowMajor)))
-  if constexpr (std::is_same_v<T, __half>) {
-    GPUOPS_WGMMA("f16");
-  } else {
-    GPUOPS_WGMMA("bf16");
+#define GPUOPS_WGMMA(type, operands, ...)                                                    \
+  asm volatile(                                                                              \
+      "{ .reg .pred p; setp.ne.b32 p, %33, 0;"                                               \
+      "wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type                            \
+      " {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,"     \
+      "%22,%23,%24,%25,%26,%27,%28,%29,%30,%31}, " operands ", %34; }"                       \
+      : GPUOPS_BLOCK(0), GPUOPS_BLOCK(1), GPUOPS_BLOCK(2), GPUOPS_BLOCK(3), GPUOPS_BLOCK(4), \
+        GPUOPS_BLOCK(5), GPUOPS_BLOCK(6), GPUOPS_BLOCK(7)                                    \
+      : "l"(b), "r"(int(accumulates)), "n"(int(kIsRowMajor)), __VA_ARGS__)
+#define GPUOPS_WGMMA_OF(type)                                                         \
+  if constexpr (std::is_pointer_v<A>) {                                               \
+    GPUOPS_WGMMA(type, "{%35,%36,%37,%38}, %32, p, 1, 1", "r"(a[0][0]), "r"(a[0][1]), \
+                 "r"(a[1][0]), "r"(a[1][1]));                                         \
+  } else {                                                                            \
+    GPUOPS_WGMMA(type, "%35, %32, p, 1, 1, 0", "l"(a));                               \
   }
+  if constexpr (std::is_same_v<T, __half>) {
+    GPUOPS_WGMMA_OF("f16")
+  } else {
+    GPUOPS_WGMMA_OF("bf16")
+  }
+#undef GPUOPS_WGMMA_OF
 #undef GPUOPS_WGMMA
 #undef GPUOPS_BLOCK
 }
@@ -102,13 +109,55 @@ __device__ __forceinline__ void commit_wgmma() {
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
+// Waits for all but the latest kRunning groups.
+template <int kRunning>
 __device__ __forceinline__ void finish_wgmma() {
-  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kRunning) : "memory");
 }
 
-// Lets wgmma see what this thread wrote to shared memory, after the next barrier.
-__device__ __forceinline__ void publish_to_wgmma() {
+// Lets wgmma and the copy engine see what this thread wrote to shared memory.
+__device__ __forceinline__ void publish_to_engines() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// True in one lane. Unlike a test of the lane's number, it tells the compiler so.
+__device__ __forceinline__ bool is_elected() {
+  uint32_t elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, -1; selp.b32 %0, 1, 0, p; }" : "=r"(elected));
+  return elected;
+}
+
+// A barrier in shared memory ends a phase once it has had its arrivals, and the bytes they expect.
+__device__ __forceinline__ void start_barrier(uint32_t barrier, int arrivals) {
+  asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+
+__device__ __forceinline__ void arrive(uint32_t barrier) {
+  asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+__device__ __forceinline__ void arrive_expecting(uint32_t barrier, int bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
+               : "memory");
+}
+
+// Until the end of the phase with this parity.
+__device__ __forceinline__ void wait(uint32_t barrier, int parity) {
+  asm volatile(
+      "{ .reg .pred p; AGAIN: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra AGAIN; }" ::
+          "r"(barrier),
+      "r"(parity)
+      : "memory");
+}
+
+// Starts copying the panel at these coordinates of a tensor map. The barrier counts its bytes.
+__device__ __forceinline__ void copy_panel(uint32_t to, const void* map, const int (&at)[4],
+                                           uint32_t barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(to),
+      "l"(map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(barrier)
+      : "memory");
 }
 
 }  // namespace gpuops::ptx

@@ -16,6 +16,7 @@ inline constexpr int kLeastSharedBytes = 99 << 10;
 struct Heads {
   std::byte* data;
   int rows, heads, bytes;
+  uint32_t elements;
   Divisor<uint32_t> group;
 
   Heads(const Array& array, int query_heads)
@@ -23,6 +24,7 @@ struct Heads {
         rows(array.shape[2]),
         heads(array.shape[1]),
         bytes(array.shape[0] * array.dtype.bytes),
+        elements(array.shape.leading(3).count()),
         group(greater(query_heads / greater(heads, 1), 1)) {}
 
   __device__ Rows of(uint32_t element, uint32_t query_head) const {

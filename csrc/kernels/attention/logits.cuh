@@ -16,26 +16,26 @@ template <class Mma, int kRows, int kKeys>
 class KeyWalk {
   using Element = typename Mma::Element;
   using Job = AttentionJob;
-  using Loaded = Rings<Mma::kSize, kRows, kKeys, Mma::kStepsAhead>;
+  using Loaded = typename Mma::template Loaded<kRows, kKeys>;
   static constexpr int kSize = Mma::kSize, kTeamRows = Mma::kTeamRows;
+  static constexpr int kParkedAt = round_up(Loaded::kBytes, kSwizzleBytes);
 
  public:
-  static constexpr int kSharedBytes = Loaded::kBytes;
+  static constexpr int kSharedBytes = kParkedAt + kRows * Mma::kParkedRowBytes;
 
   const int first_row;  // Of this warp.
   bool sees_any[2];     // For this lane's two rows.
 
   // Collective: starts loading. `columns` are the keys to walk, in whole steps.
-  __device__ KeyWalk(const Job& job, const Strip& strip, const Job::Elements& at,
-                     const Bounds& bounds, Range columns)
+  __device__ KeyWalk(const Job& job, const typename Mma::Sources& sources, const Strip& strip,
+                     const Job::Elements& at, const Bounds& bounds, Range columns)
       : first_row(strip.first_query + warp_id() * kWarpRows),
         job_(job),
         team_row_((first_row - strip.first_query) & -kTeamRows),
-        rings_({job.key.of(at[Job::kKey], strip.head),
-                bounds.keys_of(job.reach, Range{0, kRows} + strip.first_query)},
-               job.value.of(at[Job::kValue], strip.head),
-               {job.positions.of(at[Job::kPositions], strip.head), {0, job.positions.rows}},
-               job.offset(at) - strip.first_query, columns) {
+        rings_(job, sources,
+               {at, strip.head, columns,
+                bounds.keys_of(job.reach, Range{0, kRows} + strip.first_query),
+                job.offset(at) - strip.first_query}) {
     const auto seen_by = [&](int row, int rows) {
       return bounds.keys_of(job.reach, {row, row + rows});
     };
@@ -72,43 +72,40 @@ class KeyWalk {
             plus(job_.position_bias.of(at[Job::kPositionBias], strip.head))};
   }
 
-  // Collective. For each step calls use(first key, unscaled logits, tile of values), or skip(first
-  // key) if the team sees none of its keys.
-  template <class Use, class Skip>
-  __device__ void run(const Queries& queries, Use use, Skip skip) {
-    Operand<kSize> for_keys = queries.for_keys.operand();
-    Operand<kSize> for_positions = queries.for_positions.operand();
-    // Where a block has a multiprocessor to itself, half its warps meet the barrier in the middle
-    // of their step. Their softmax then runs beside the others' products.
-    const bool is_late = Mma::kResidentBlocks == 1 && team_row_ >= kRows / 2;
-    if (is_late && !rings_.columns().is_empty()) wait_for_rows();
+  __device__ bool is_last(int first_key) const { return first_key + kKeys == team_columns_.end; }
+
+  // Collective. For each step calls beside(tile of values), which starts one product that may
+  // run during the skew, and then use(first key, unscaled logits, tile of values). If the team sees
+  // none of a step's keys, it calls skip(first key) instead.
+  template <class Beside, class Use, class Skip>
+  __device__ void run(const Queries& queries, Beside beside, Use use, Skip skip) {
+    const auto for_keys = Mma::park(
+        queries.for_keys, ptx::shared_base() + kParkedAt + team_row_ * Mma::kParkedRowBytes,
+        first_row % kTeamRows);
+    const Operand<kSize> for_positions = queries.for_positions.operand();
     Sums<kKeys> band;
-    for (; !rings_.columns().is_empty(); rings_.advance()) {
-      if (!is_late) wait_for_rows();
+    for (rings_.begin(); !rings_.columns().is_empty(); rings_.advance()) {
+      rings_.acquire();
       const int first_key = rings_.columns().begin;
       const bool is_seen = team_columns_.contains(first_key);
-      Sums<kKeys> logits;
-      if (!is_seen || !Mma::kIsAsynchronous) rings_.start_loading();
-      if (is_seen) compute(logits, band, for_keys, for_positions);
-      if (is_late && first_key + kKeys < rings_.columns().end) wait_for_rows();
+      if (!is_seen || !Mma::kIsAsynchronous) rings_.refill();
       if (is_seen) {
+        Sums<kKeys> logits;
+        compute(logits, band, for_keys, for_positions, beside);
+        rings_.release();
         mask(logits, first_key);
         use(first_key, logits, rings_.values());
       } else {
+        rings_.release();
         skip(first_key);
       }
     }
   }
 
  private:
-  __device__ static void wait_for_rows() {
-    Loaded::finish_oldest_load();
-    Mma::publish();
-    ptx::sync_block();
-  }
-
-  __device__ void compute(Sums<kKeys>& logits, Sums<kKeys>& band, Operand<kSize>& for_keys,
-                          Operand<kSize>& for_positions) const {
+  template <class Beside>
+  __device__ void compute(Sums<kKeys>& logits, Sums<kKeys>& band, const auto& for_keys,
+                          const Operand<kSize>& for_positions, Beside beside) const {
     const auto positions_from = [&](int start) {
       return [=, this](int row) { return rings_.positions(start + row - team_row_); };
     };
@@ -125,11 +122,15 @@ class KeyWalk {
     const int lag = first_row & (kTeamRows - 1);
     dispatch_lag<kTeamRows, kKeys>(lag, [&](auto skew) { skew.recall(logits, band); });
     Mma::template start_dot<false>(band, for_positions, positions_from(0));
-    if (Mma::kIsAsynchronous) rings_.start_loading();
-    Mma::finish(band);
+    if constexpr (Mma::kIsAsynchronous) {
+      beside(rings_.values());
+      rings_.refill();
+    }
+    Mma::template finish<1>(band);
     dispatch_lag<kTeamRows, kKeys>(lag, [&](auto skew) { skew.apply(logits, band); });
     Mma::template start_dot<true>(logits, for_keys, keys);
     Mma::finish(logits);
+    if constexpr (!Mma::kIsAsynchronous) beside(rings_.values());
   }
 
   __device__ void mask(Sums<kKeys>& logits, int first) const {

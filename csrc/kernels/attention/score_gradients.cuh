@@ -25,7 +25,8 @@ __device__ void weighted_mean(float (&mean)[2], Vectors<kSize> cotangent, Vector
 // A strip is cut into `parts` of `part_columns` each.
 template <class Mma>
 __global__ void __launch_bounds__(kBlockThreads, Mma::kResidentBlocks)
-    write_score_gradients(const __grid_constant__ AttentionJob job, Slab slab,
+    write_score_gradients(const __grid_constant__ AttentionJob job,
+                          const __grid_constant__ typename Mma::Sources sources, Slab slab,
                           Divisor<uint32_t> parts, int part_columns) {
   using Element = typename Mma::Element;
   constexpr int kSize = Mma::kSize, kKeys = Mma::kFewestKeys;
@@ -38,7 +39,7 @@ __global__ void __launch_bounds__(kBlockThreads, Mma::kResidentBlocks)
   const Range columns =
       (Range{0, part_columns} + (extent.columns.begin + part * part_columns)) & extent.columns;
   if (columns.is_empty()) return;
-  KeyWalk<Mma, kStripRows, kKeys> walk(job, strip, at, bounds, columns);
+  KeyWalk<Mma, kStripRows, kKeys> walk(job, sources, strip, at, bounds, columns);
   const int first_row = walk.first_row - strip.first_query;
 
   const auto load = [&](const Heads& heads, uint32_t element) {
@@ -72,10 +73,12 @@ __global__ void __launch_bounds__(kBlockThreads, Mma::kResidentBlocks)
       Pack<4>{values.at[block][half]}.write(first + block * Scores::kBlockBytes + 4 * lane_id());
     });
   };
-  const auto differentiate = [&](int first_key, Sums<kKeys>& logits, uint32_t values) {
-    Sums<kKeys> slopes;
+  Sums<kKeys> slopes;
+  const auto start_slopes = [&](uint32_t values) {
     Mma::template start_dot<false>(slopes, cotangent,
                                    [&](int row) { return values + row * Tile<kSize>::kRowBytes; });
+  };
+  const auto differentiate = [&](int first_key, Sums<kKeys>& logits, uint32_t) {
     for_each_pair<kKeys>([&](int block, int half) {
       for (float& x : logits.at[block][half])
         x = ptx::exp2((x - softmax[half].x) * job.log2_scale - softmax[half].y);
@@ -98,7 +101,7 @@ __global__ void __launch_bounds__(kBlockThreads, Mma::kResidentBlocks)
     });
     write(Slab::kLogitGradients, first_key, narrow<Element>(logits));
   };
-  walk.run(queries, differentiate, [&](int first_key) {
+  walk.run(queries, start_slopes, differentiate, [&](int first_key) {
     write(Slab::kWeights, first_key, {});
     write(Slab::kLogitGradients, first_key, {});
   });

@@ -79,7 +79,7 @@ template <int kSize>
 struct ProductStage {
   static constexpr int kRowsBytes = kSlabTile * Tile<kSize>::kRowBytes;
   static constexpr int kBytes = kRowsBytes + kStripRows / 8 * ScoreTile<false, false>::kPitch;
-  static_assert(kBytes % kPanelBytes == 0);
+  static_assert(kBytes % kSwizzleBytes == 0);
   static constexpr int kFewest = 2, kMost = 3;
 };
 

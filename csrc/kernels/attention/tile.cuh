@@ -8,17 +8,18 @@
 
 namespace gpuops {
 
-// Eight rows of 64 columns are a panel, in which row r has its block b at place b ^ r.
+// kPanelRows rows of 64 columns are a panel, in which row r has its block b at place (b ^ r) % 8.
 inline constexpr int kPanelColumns = 64;
-inline constexpr int kPanelBytes = 1024;
+inline constexpr int kSwizzleBytes = 1024;  // The pattern's period, to which tiles are aligned.
+inline constexpr int kBulkRows = 64;        // Of the panels that Hopper's copy engine moves.
 
-template <int kSize>
+template <int kSize, int kPanelRows = 8>
 struct Tile {
-  static constexpr int kRowBytes = 2 * kSize;
+  static constexpr int kRowBytes = 2 * kSize, kPanelBytes = kPanelRows * 2 * kPanelColumns;
 
   __device__ static uint32_t offset(int row, int block) {
-    return row / 8 * 8 * kRowBytes + block / 8 * kPanelBytes + row % 8 * 128 +
-           (block ^ row) % 8 * kVectorBytes;
+    return row / kPanelRows * kPanelRows * kRowBytes + block / 8 * kPanelBytes +
+           row % kPanelRows * 2 * kPanelColumns + (block ^ row) % 8 * kVectorBytes;
   }
 
   // From the address of block 0 or 1 of a row, that of the block `2 * pair` further on.
@@ -34,7 +35,7 @@ struct Tile {
     const uint32_t count = block < rows.blocks ? present.size() : 0;
 #pragma unroll
     for (int i = 0; i < kRows; i += kRowsAtOnce) {
-      ptx::copy_or_clear(tile + offset(row, block) + i * kRowBytes,
+      ptx::copy_or_clear(tile + offset(row, block) + offset(i, 0),
                          rows.block(first_row + row + i, block),
                          uint32_t(first_row + row + i - present.begin) < count);
     }

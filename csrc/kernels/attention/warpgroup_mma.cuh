@@ -1,7 +1,7 @@
 // WarpMma's products on Hopper, where four warps share one read of the operand in shared memory.
 #pragma once
 
-#include "kernels/attention/tile.cuh"
+#include "kernels/attention/bulk_rings.cuh"
 
 namespace gpuops {
 
@@ -11,35 +11,51 @@ struct WarpgroupMma {
   static constexpr int kSize = kSize_;
   static constexpr int kTeamRows = 4 * kWarpRows;
   static constexpr int kMostKeys = 64, kFewestKeys = 64;
-  static constexpr int kStepsAhead = 2, kResidentBlocks = 1;
+  static constexpr int kResidentBlocks = 1;
   // Latency is the limit, so the forward pass takes as many teams as have registers.
   static constexpr int kForwardRows = (kSize == 128 ? 2 : 3) * kTeamRows;
   static constexpr bool kIsAsynchronous = true;
+  static constexpr int kParkedRowBytes = 2 * kSize;
+  using Layout = Tile<kSize, kBulkRows>;
+  using Sources = BulkSources;
+  template <int kQueries, int>
+  using Loaded = BulkRings<kSize, kQueries, kSize == 128 ? 3 : 4>;
 
-  __device__ static void publish() { ptx::publish_to_wgmma(); }
+  __device__ static void publish() { ptx::publish_to_engines(); }
 
+  // Collective: moves a warp's rows to its team's tile, to save registers. They may be used after
+  // the next barrier.
+  __device__ static uint64_t park(const Vectors<kSize>& rows, uint32_t tile, int first_row) {
+    for_each_pair<kSize / 4>([&](int i, int half) {
+      rows.at[i][half].write(ptx::shared_pointer<std::byte>(
+          tile + Layout::offset(first_row + 8 * half + lane_row(), 4 * i + threadIdx.x % 4)));
+    });
+    publish();
+    return describe(tile);
+  }
+
+  // `a` is an Operand, or parked.
   template <bool kAccumulates, class AddressOf>
-  __device__ static void start_dot(Sums<64>& sums, Operand<kSize>& a, AddressOf address_of) {
+  __device__ static void start_dot(Sums<64>& sums, const auto& a, AddressOf address_of) {
     const uint64_t rows = describe(address_of(0));
     if constexpr (kAccumulates) pin(sums);
     ptx::begin_wgmma();
 #pragma unroll
     for (int k = 0; k < kSize / 16; ++k) {
-      ptx::wgmma<Element, false>(sums.at, a.at + 2 * k,
-                                 rows + Tile<kSize>::advance(0, k) / kVectorBytes,
-                                 kAccumulates || k > 0);
+      ptx::wgmma<Element, false>(sums.at, part(a, k), part(rows, k), kAccumulates || k > 0);
     }
     ptx::commit_wgmma();
   }
 
-  template <int kColumns>
+  // Waits for all but the latest kRunning products.
+  template <int kRunning = 0, int kColumns>
   __device__ static void finish(Sums<kColumns>& sums) {
-    ptx::finish_wgmma();
+    ptx::finish_wgmma<kRunning>();
     pin(sums);
   }
 
   template <int kRows>
-  __device__ static void combine(Sums<kSize>& sums, Operand<kRows>& weights, uint32_t tile) {
+  __device__ static void start_combine(Sums<kSize>& sums, Operand<kRows>& weights, uint32_t tile) {
     const uint64_t rows = describe(tile);
     pin(sums);
     for_each_pair<kRows>([&](int block, int half) { ptx::pin(weights.at[block][half]); });
@@ -49,18 +65,29 @@ struct WarpgroupMma {
 #pragma unroll
       for (int block = 0; block < kSize / 8; block += kPanelColumns / 8) {
         ptx::wgmma<Element, true>(sums.at + block, weights.at + 2 * k,
-                                  rows + Tile<kSize>::offset(16 * k, block) / kVectorBytes, true);
+                                  rows + Layout::offset(16 * k, block) / kVectorBytes, true);
       }
     }
     ptx::commit_wgmma();
+  }
+
+  template <int kRows>
+  __device__ static void combine(Sums<kSize>& sums, Operand<kRows>& weights, uint32_t tile) {
+    start_combine(sums, weights, tile);
     finish(sums);
   }
 
  private:
+  // The k-th 16 columns of an operand.
+  __device__ static auto part(const Operand<kSize>& rows, int k) { return rows.at + 2 * k; }
+  __device__ static uint64_t part(uint64_t rows, int k) {
+    return rows + Layout::advance(0, k) / kVectorBytes;
+  }
+
   // A descriptor counts in vectors: the address, and from bit 32 the step between groups of 8 rows.
   __device__ static uint64_t describe(uint32_t tile) {
     constexpr uint64_t kSwizzles128Bytes = uint64_t{1} << 62;
-    constexpr uint64_t kGroupStep = 8 * Tile<kSize>::kRowBytes / kVectorBytes;
+    constexpr uint64_t kGroupStep = kSwizzleBytes / kVectorBytes;
     return kSwizzles128Bytes | kGroupStep << 32 | tile % (1 << 18) / kVectorBytes;
   }
 
