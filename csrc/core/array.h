@@ -4,6 +4,7 @@
 #include <functional>
 #include <numeric>
 #include <span>
+#include <vector>
 
 #include "core/portable.h"
 
@@ -66,6 +67,22 @@ struct Array {
   Shape shape;
 
   int64_t bytes() const { return shape.count() * dtype.bytes; }
+};
+
+// A range of an array's outermost long axis. An array that is broadcast along that stays whole.
+class Slice {
+ public:
+  Slice(const Array& whole, int axis, int64_t first, int64_t count)
+      : whole_(whole), sizes_(whole.shape.sizes.begin(), whole.shape.sizes.end()) {
+    whole_.data += first * whole.shape.broadcast_stride(axis) * whole.dtype.bytes;
+    if (whole.shape[axis] != 1) sizes_[sizes_.size() - 1 - axis] = count;
+  }
+
+  Array array() const { return {whole_.data, whole_.dtype, {sizes_}}; }
+
+ private:
+  Array whole_;
+  std::vector<int64_t> sizes_;
 };
 
 }  // namespace gpuops

@@ -52,10 +52,10 @@ class Layout {
     return count;
   }
 
-  // The layout without its innermost `axes` axes.
-  Layout outer(int axes = 1) const {
+  // The layout without its innermost axis.
+  Layout outer() const {
     Layout rest;
-    for (int axis = axes; axis < rank_; ++axis) rest.add(axes_[axis]);
+    for (int axis = 1; axis < rank_; ++axis) rest.add(axes_[axis]);
     return rest;
   }
 

@@ -32,7 +32,8 @@ ffi::Error run(std::string_view name, const Scatter& scatter, const Array& scrat
   if (!addressable({scatter.updates, scatter.indices, scatter.out, scratch}) ||
       scatter.updates.dtype != dtype || dtype.kind == Kind::kOpaque || dtype.kind == Kind::kBool ||
       !scatter.indices.dtype.is_integer() || !shapes_agree(scatter) ||
-      scatter.method < (scatter.weighted ? ScatterMethod::kSort : ScatterMethod::kTable) ||
+      (scatter.weighted && scatter.method == ScatterMethod::kPartition) ||
+      scatter.method < ScatterMethod::kTable ||
       scatter.method > ScatterMethod::kPresortedComplete) {
     return malformed_call(name);
   }

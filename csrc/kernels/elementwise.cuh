@@ -87,6 +87,20 @@ std::optional<Repeat<uint32_t, N>> plan_repeat(const Layout<N>& layout, int lane
   return repeat;
 }
 
+// Index arithmetic in 64 bits takes longer than DRAM does, so a huge broadcast is done in slices
+// of its outermost axis. Returns their length, which keeps them aligned, or 0 if none would help.
+template <class... Arrays>
+int64_t slice_length(int axis, const Array& out, const Arrays&... inputs) {
+  constexpr int64_t kSliceBytes = 1 << 30;
+  const int64_t width = std::max({out.dtype.bytes, inputs.dtype.bytes...});
+  if (fits_32_bits(out.shape.count() * width) || broadcast_layout(out.shape, inputs...).rank() < 2)
+    return 0;
+  const auto step = [&](const Array& x) { return x.shape.broadcast_stride(axis) * x.dtype.bytes; };
+  const int64_t period = kVectorBytes / alignment_of((step(out) | ... | step(inputs)));
+  const int64_t length = round_up(ceil_div(kSliceBytes, out.shape.stride(axis) * width), period);
+  return length < out.shape[axis] ? length : 0;
+}
+
 }  // namespace elementwise_detail
 
 // Each input has the dtype that the operation names for it, and `out` is their broadcast. If the
@@ -94,8 +108,19 @@ std::optional<Repeat<uint32_t, N>> plan_repeat(const Layout<N>& layout, int lane
 template <class Op, class... Arrays>
 cudaError_t elementwise(const Op& op, const Array& out, cudaStream_t stream,
                         const Arrays&... inputs) {
+  using namespace elementwise_detail;
+  int axis = out.shape.rank() - 1;
+  while (axis > 0 && out.shape[axis] == 1) --axis;
+  if (const int64_t length = slice_length(axis, out, inputs...)) {
+    for (int64_t first = 0; first < out.shape[axis]; first += length) {
+      const auto slice = [&](const Array& x) {
+        return Slice(x, axis, first, lesser(length, out.shape[axis] - first));
+      };
+      GPUOPS_TRY(elementwise(op, slice(out).array(), stream, slice(inputs).array()...));
+    }
+    return cudaSuccess;
+  }
   const auto run = [&]<class Reader>(const Reader& reader) {
-    using namespace elementwise_detail;
     if constexpr (Reader::kReadsByRow && sizeof(reader.count()) == sizeof(uint32_t)) {
       if (const auto repeat = plan_repeat(broadcast_layout(out.shape, inputs...), Reader::kLanes)) {
         return launch(map_repeated<Op, Reader>,

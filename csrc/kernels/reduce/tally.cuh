@@ -32,9 +32,16 @@ class Tally {
     return is_shared_ ? cudaMemsetAsync(out_, says_none_, out_bytes_, stream) : cudaSuccess;
   }
 
+  // Whether another block has found a hit, after which a bool result cannot change.
+  __device__ bool is_settled(Offset result) const {
+    return is_shared_ && width_ == 1 &&
+           reinterpret_cast<const volatile bool*>(out_)[results_(result)[0]] != says_none_;
+  }
+
   __device__ void report(Offset result, uint32_t count) const {
     if (is_shared_ && count == 0) return;
-    const Offset at = results_(result)[0];
+    // A result that no other meets has its own number.
+    const Offset at = is_shared_ ? results_(result)[0] : result;
     if (width_ == 1) {
       reinterpret_cast<bool*>(out_)[at] = (count != 0) != says_none_;
     } else if (width_ == 4) {
@@ -101,7 +108,7 @@ __global__ void __launch_bounds__(kBlockThreads)
                   uint32_t piece_size) {
   const LaneGroups warps(lane_bits_for(kWarpSize, kWarpSize));
   const auto [row, piece] = pieces.divide(Offset{blockIdx.x} * warps.groups + warps.group);
-  if (row >= rows) return;
+  if (row >= rows || __any_sync(kFullWarp, tally.is_settled(row))) return;
   const Offset begin = piece * piece_size, end = lesser<Offset>(begin + piece_size, size);
   uint32_t sum = 0;
   constexpr int kBytesInFlight = 128;

@@ -69,6 +69,12 @@ __global__ void __launch_bounds__(kBlockThreads) count_in_columns(ColumnCount<Of
       count_of(i) += count_of(i + ceil_div(rows, 2) * results);
     __syncthreads();
   }
+  if (job.merged.value() == 1) {
+#pragma unroll 4
+    for (uint32_t i = threadIdx.x; i < results; i += blockDim.x)
+      job.tally.report(slab * job.inner + first_column + i, count_of(i));
+    return;
+  }
   const int merged = job.merged.value(), skew = job.merged.divide(first_column).remainder;
   for (int i = threadIdx.x * merged - skew; i < int(results); i += blockDim.x * merged) {
     const uint32_t first = greater(i, 0);

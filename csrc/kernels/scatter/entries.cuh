@@ -1,8 +1,8 @@
 // The terms of a scatter of rows: for each entry, the output row that it names and the row it adds.
 #pragma once
 
+#include "kernels/scatter/lookup.cuh"
 #include "kernels/scatter/sort.h"
-#include "kernels/scatter/strategies.h"
 
 namespace gpuops {
 
@@ -50,31 +50,19 @@ struct RowLayout {
 
 template <class Offset>
 struct Entries {
-  // Rows that stand for no memory.
-  static constexpr Offset kSkipped = kOutside<Offset>, kFilled = kSkipped - 1;
-
   Offset count;
   Indices indices;
   Offset rows_per_position;
   Pairs<Offset, Offset> sorted{};  // Keys and entry numbers; null if the entries are in order.
-  // The rest, up to `offsets`, is for weighted rows.
-  Integers sources;
-  const void* weights = nullptr;
-  int64_t source_count = 0;
-  Offset rows_per_source = 0;
+  Lookup<Offset> lookup;
   Indexer<Offset, kOperands> offsets;
 
   Entries(const ScatterJob& job, const RowLayout& layout)
       : count(layout.entries.count()),
         indices(job.positions()),
         rows_per_position(job.step / layout.width),
-        sources(job.weighted ? job.weighted->sources : job.indices),
-        offsets(layout.entries) {
-    if (!job.weighted) return;
-    weights = job.weighted->weights.data;
-    source_count = job.updates.shape[job.axis];
-    rows_per_source = job.source_step / layout.update_row_size();
-  }
+        lookup(job, layout.update_row_size()),
+        offsets(layout.entries) {}
 
   // A key is the output row, or kOutside.
   template <int N>
@@ -108,21 +96,7 @@ struct Entries {
     offsets(numbers, at);
 #pragma unroll
     for (int i = 0; i < N; ++i) rows[i] = at[i][kUpdate];
-    if constexpr (kWeighted) {
-      int64_t found[N];
-#pragma unroll
-      for (int i = 0; i < N; ++i) {
-        numbers[i] = at[i][kSource];
-        scales[i] = static_cast<const S*>(weights)[at[i][kWeight]];
-      }
-      sources.load(numbers, found);
-#pragma unroll
-      for (int i = 0; i < N; ++i) {
-        rows[i] += Offset(found[i]) * rows_per_source;
-        if (uint64_t(found[i]) >= uint64_t(source_count))
-          rows[i] = found[i] < 0 ? kSkipped : kFilled;
-      }
-    }
+    if constexpr (kWeighted) lookup.read(at, rows, scales);
     use(rows, scales);
     if (!sorted.keys) read_keys(at, keys);
   }

@@ -12,7 +12,7 @@ namespace {
 constexpr int kUnroll = 4;
 // CUB sorts this many bits in a pass.
 constexpr int kRadixBits = 8;
-constexpr int kMinBinBits = 8, kMaxBinBits = 13;
+constexpr int kMinBinBits = 8;
 
 template <class T>
 using Carried = UnsignedOf<greater<int>(sizeof(T), 2)>;
@@ -122,6 +122,7 @@ template <class T>
 cudaError_t run(const ScatterJob& job, const Layout<3>& terms, Scratch scratch) {
   using S = Sum<T>;
   const uint32_t count = terms.count(), out_elements = job.out_elements();
+  constexpr int kMaxBinBits = std::bit_width(kMaxTableBytes / sizeof(S)) - 1;
   // The smallest tables that the fewest passes allow.
   const int key_bits = greater<int>(std::bit_width(out_elements - 1), kMaxBinBits + 1);
   const int bin_bits =

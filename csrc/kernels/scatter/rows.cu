@@ -1,5 +1,6 @@
 // A scatter of rows: brings equal keys together, sums each run, and zeroes the rows left unnamed.
 #include "core/status.h"
+#include "kernels/scatter/bags.h"
 #include "kernels/scatter/order.h"
 #include "kernels/scatter/sum_runs.cuh"
 
@@ -13,30 +14,19 @@ cudaError_t sum_rows(const ScatterJob& job, const RowLayout& layout, Scratch scr
   Entries<Offset> entries(job, layout);
   GPUOPS_TRY(put_in_order(job, layout, entries, scratch));
 
-  const int lane_bits = lane_bits_for(ceil_div(layout.width, kPerLane), kWarpSize);
-  const int64_t groups = kBlockThreads >> lane_bits, count = entries.count;
-  const int64_t strips = ceil_div(layout.width, kPerLane << lane_bits),
-                batches = layout.batches.count();
+  const Strips strips(layout.width, kPerLane);
+  const int64_t groups = strips.groups(), count = entries.count, batches = layout.batches.count();
   // One wave of blocks, and so a bounded number of partial rows.
   const int64_t wanted = greater<int64_t>(
-      kRunBlocksPerMultiprocessor * multiprocessor_count() / (strips * batches), 1);
+      kRunBlocksPerMultiprocessor * multiprocessor_count() / (strips.count * batches), 1);
   const int64_t step = kUnroll * groups;
-  int64_t per_chunk = round_up(ceil_div(count, wanted), step);
-  // Where all runs have one length, chunks of whole runs leave no partial rows.
-  const int64_t run = layout.entries[0].strides[kOut] == 0 ? layout.entries[0].size : 1;
-  const bool has_whole_runs = job.method == ScatterMethod::kPresortedComplete && run <= per_chunk;
-  if (has_whole_runs) {
-    per_chunk =
-        greater<int64_t>(lesser<int64_t>(per_chunk, kTileEntries<Offset, kColumns>) / run, 1) * run;
-  } else {
-    const int64_t allowed =
-        greater<int64_t>(Partials<S>::most_chunks(scratch, layout.width) / batches, 1);
-    per_chunk = std::max({per_chunk, 4 * step, round_up(ceil_div(count, allowed), step)});
-  }
+  const int64_t allowed =
+      clamp<int64_t>(Partials<S>::most_chunks(scratch, layout.width) / batches, 1, wanted);
+  const int64_t per_chunk = greater(round_up(ceil_div(count, allowed), step), 4 * step);
   const int64_t chunks = ceil_div(count, per_chunk),
                 tiles = ceil_div(per_chunk, kTileEntries<Offset, kColumns>);
   const int64_t stretch = round_up(ceil_div(per_chunk, tiles * groups), kUnroll);
-  const bool has_partials = chunks > 1 && !has_whole_runs;
+  const bool has_partials = chunks > 1;
 
   const RunSum<T, Offset> sum{
       .updates = reinterpret_cast<const T*>(job.updates.data),
@@ -45,17 +35,16 @@ cudaError_t sum_rows(const ScatterJob& job, const RowLayout& layout, Scratch scr
       .width = layout.width,
       .update_row_size = layout.update_row_size(),
       .column_stride = uint32_t(layout.column_stride),
-      .lane_bits = uint32_t(lane_bits),
+      .lane_bits = uint32_t(strips.lane_bits),
       .entries_per_group = uint32_t(stretch),
       .entries_per_chunk = Offset(per_chunk),
-      .strips = Divisor<uint32_t>(strips),
+      .strips = Divisor<uint32_t>(strips.count),
       .chunks = Divisor<uint32_t>(chunks),
-      .fill = job.weighted ? job.weighted->fill : Pack<kVectorBytes>{},
       .entries = entries,
       .batches = Indexer<uint64_t, 2>(layout.batches)};
   GPUOPS_TRY(dispatch_bool(job.weighted.has_value(), [&]<bool kWeighted>() {
     return launch(sum_runs_detail::sum_runs<T, Offset, kColumns, kWeighted>,
-                  {batches * chunks * strips}, job.stream, sum);
+                  {batches * chunks * strips.count}, job.stream, sum);
   }));
   return !has_partials
              ? cudaSuccess
@@ -72,6 +61,7 @@ cudaError_t scatter_rows_of(const ScatterJob& job, Scratch scratch) {
   // Billions of rows are rare enough for the most general variant.
   if (!fits_32_bits(most_rows))
     return sum_rows<T, uint64_t, Columns::kStrided>(job, layout, scratch);
+  if (suits_bags(job, layout)) return sum_bags(job, layout);
   const auto is_aligned = [](int64_t elements) { return elements * sizeof(T) % kVectorBytes == 0; };
   if (layout.column_stride == 1 && is_aligned(layout.width))
     return sum_rows<T, uint32_t, Columns::kVector>(job, layout, scratch);

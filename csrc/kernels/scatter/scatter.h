@@ -11,7 +11,7 @@ namespace gpuops {
 
 // The caller chooses, because it sizes the scratch. The values are stored in exported programs.
 enum class ScatterMethod : int64_t {
-  kTable = 0,      // The axis and all inside it fit in shared memory.
+  kTable = 0,      // The axis fits in shared memory, or nearly.
   kPartition = 1,  // Many single elements: split into ranges that fit.
   kSort = 2,
   kPresorted = 3,

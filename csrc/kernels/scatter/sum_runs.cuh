@@ -5,23 +5,9 @@
 #pragma once
 
 #include "kernels/scatter/entries.cuh"
-#include "kernels/scatter/partials.cuh"
+#include "kernels/scatter/strip.cuh"
 
 namespace gpuops {
-
-// How a lane holds its part of a row.
-enum class Columns {
-  kSingle,   // The row is one element, which is read along with its key.
-  kVector,   // Consecutive, for aligned rows.
-  kStrided,  // A group's width apart, so that scalar accesses coalesce at any alignment.
-};
-
-template <class T>
-constexpr int columns_per_lane(Columns columns) {
-  return columns == Columns::kSingle   ? 1
-         : columns == Columns::kVector ? kVectorBytes / sizeof(T)
-                                       : 4;
-}
 
 // This leaves a thread 64 registers.
 inline constexpr int kRunBlocksPerMultiprocessor = 4;
@@ -38,103 +24,17 @@ template <class T, class Offset>
 struct RunSum {
   const T* updates;
   Output<T> out;
-  Partials<Sum<T>> partials;  // Of no chunks if no run can straddle two.
+  Partials<Sum<T>> partials;  // Of no chunks if there is just one.
   int64_t width, update_row_size;
   uint32_t column_stride, lane_bits;
   uint32_t entries_per_group;  // In a tile; a multiple of kRowsInFlight.
   Offset entries_per_chunk;
   Divisor<uint32_t> strips, chunks;
-  Pack<kVectorBytes> fill;
   Entries<Offset> entries;
   Indexer<uint64_t, 2> batches;
 };
 
 namespace sum_runs_detail {
-
-// One lane's columns: where they are, and their reads and writes.
-template <class T, Columns kColumns>
-struct Strip {
-  using S = Sum<T>;
-  static constexpr int kCount = columns_per_lane<T>(kColumns);
-  static constexpr bool kIsVector = kColumns == Columns::kVector;
-
-  struct Sums {
-    S of[kCount];
-
-    __device__ void clear() {
-      for (S& sum : of) sum = empty_sum<S>();
-    }
-    __device__ void add(const Sums& other) {
-      for (int i = 0; i < kCount; ++i) of[i] += other.of[i];
-    }
-  };
-
-  struct Scalars {
-    T values[kCount];
-
-    template <class>
-    __device__ T get(int i) const {
-      return values[i];
-    }
-  };
-  using Values = std::conditional_t<kIsVector, Pack<kVectorBytes>, Scalars>;
-
-  int64_t first;
-  uint32_t step;
-  int count;  // Of the columns that exist.
-
-  __device__ Strip(uint32_t strip, const LaneGroups& threads, int64_t width)
-      : first(int64_t{strip} * threads.lanes * kCount + threads.lane * (kIsVector ? kCount : 1)),
-        step(kIsVector ? 1 : threads.lanes),
-        count(0) {
-    for (int i = 0; i < kCount; ++i) count += first + i * step < width;
-  }
-
-  // `row` points at this lane's first column.
-  __device__ void load(const T* row, uint32_t column_stride, Values& values) const {
-    if constexpr (kIsVector) {
-      if (count > 0) values = Values::load(row);
-    } else {
-      for (int i = 0; i < kCount; ++i) {
-        if (i < count) values.values[i] = row[i * step * column_stride];
-      }
-    }
-  }
-
-  __device__ static Values filled(const Pack<kVectorBytes>& fill) {
-    if constexpr (kIsVector) {
-      return fill;
-    } else {
-      Scalars scalars;
-      for (T& value : scalars.values) value = fill.get<T>(0);
-      return scalars;
-    }
-  }
-
-  __device__ void write(const Output<T>& out, int64_t target, const Sums& sums) const {
-    if constexpr (kIsVector) {
-      if (count == 0) return;
-      T* const address = out.data + target + first;
-      const Values old = out.accumulates ? Values::read(address) : Values{};
-      Values values;
-#pragma unroll
-      for (int i = 0; i < kCount; ++i)
-        values.set(i, to_pack(T(S(old.template get<T>(i)) + sums.of[i])));
-      values.store(address);
-    } else {
-      for (int i = 0; i < kCount; ++i) {
-        if (i < count) out.write(target + first + i * step, sums.of[i]);
-      }
-    }
-  }
-
-  __device__ void write_partial(S* row, const Sums& sums) const {
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      if (i < count) row[first + i * step] = sums.of[i];
-    }
-  }
-};
 
 // The sums of each thread of the block, laid out without bank conflicts.
 template <class Sums>
@@ -158,7 +58,7 @@ struct Exchange {
 template <class T, class Offset, Columns kColumns, bool kWeighted>
 struct Tile {
   using S = Sum<T>;
-  using Rows = Entries<Offset>;
+  using Rows = Lookup<Offset>;
   static constexpr int kBatch = kRowsInFlight<Offset, kColumns>;
   static constexpr bool kIsSingle = kColumns == Columns::kSingle;
 
@@ -188,8 +88,8 @@ struct Tile {
             if constexpr (kWeighted) batch(i).scales[slot] = scales[i];
             if constexpr (kIsSingle) {
               is_skipped[i] = kWeighted && rows[i] == Rows::kSkipped;
-              values[i] = kWeighted && rows[i] >= Rows::kFilled ? job.fill.template get<T>(0)
-                                                                : updates[rows[i]];
+              values[i] =
+                  kWeighted ? job.entries.lookup.element(updates, rows[i]) : updates[rows[i]];
             } else {
               batch(i).rows[slot] = rows[i];
             }
@@ -216,7 +116,7 @@ __global__ void __launch_bounds__(kBlockThreads, kRunBlocksPerMultiprocessor)
   using P = Partials<S>;
   using Lane = Strip<T, kColumns>;
   using Sums = typename Lane::Sums;
-  using Rows = Entries<Offset>;
+  using Rows = Lookup<Offset>;
   constexpr int kUnroll = kRowsInFlight<Offset, kColumns>;
   constexpr bool kIsSingle = kColumns == Columns::kSingle;
   constexpr Offset kNone = kOutside<Offset>;
@@ -282,7 +182,7 @@ __global__ void __launch_bounds__(kBlockThreads, kRunBlocksPerMultiprocessor)
       typename Lane::Values values[kUnroll];
 #pragma unroll
       for (int u = 0; u < kUnroll && !kIsSingle; ++u) {
-        values[u] = Lane::filled(job.fill);
+        values[u] = Lane::filled(job.entries.lookup.fill);
         if (!kWeighted || rows[u] < Rows::kFilled) {
           lane.load(updates + rows[u] * job.update_row_size, job.column_stride, values[u]);
         }
@@ -302,11 +202,7 @@ __global__ void __launch_bounds__(kBlockThreads, kRunBlocksPerMultiprocessor)
         if constexpr (kIsSingle) {
           sums.of[0] += scales[u];
         } else if (place + u < end && (!kWeighted || rows[u] != Rows::kSkipped)) {
-#pragma unroll
-          for (int i = 0; i < Lane::kCount; ++i) {
-            const S value = S(values[u].template get<T>(i));
-            sums.of[i] += kWeighted ? scales[u * kWeighted] * value : value;
-          }
+          sums.add(values[u], kWeighted ? scales[u * kWeighted] : S(1));
         }
       }
     }

@@ -1,4 +1,4 @@
-// Sums into a table in shared memory, without atomics and so in a fixed order: a warp first adds
+// Sums into a table in shared memory, in a fixed order where that matters: a warp first adds
 // up the terms that share a bin, and then the warps take turns to add theirs to the table.
 #pragma once
 
@@ -73,6 +73,15 @@ struct Terms {
       __syncwarp();
     }
   }
+
+  // Integers give the same sum in any order.
+  __device__ void add_in_any_order(S* table, uint32_t bin_count) const {
+#pragma unroll
+    for (int s = 0; s < kTableSteps; ++s) {
+      for (int c = 0; c < kChannels && bins[s] != kNoBin; ++c)
+        atomicAdd(table + c * bin_count + bins[s], values[s][c]);
+    }
+  }
 };
 
 // Sums terms [begin, end) into the block's dynamic shared memory. `load(positions, terms)` reads
@@ -97,12 +106,17 @@ __device__ const S* sum_into_table(Offset begin, Offset end, uint32_t bin_count,
     for (int s = 0; s < kTableSteps; ++s) {
       if (position(s) >= end) terms.bins[s] = kNoBin;
     }
-    terms.combine(32 - __clz(bin_count - 1));
-    for (uint32_t turn = 0; turn < warps; ++turn) {
-      if (turn == warp) terms.add_to(table, bin_count);
-      __syncthreads();
+    if constexpr (std::is_same_v<S, uint32_t>) {
+      terms.add_in_any_order(table, bin_count);
+    } else {
+      terms.combine(32 - __clz(bin_count - 1));
+      for (uint32_t turn = 0; turn < warps; ++turn) {
+        if (turn == warp) terms.add_to(table, bin_count);
+        __syncthreads();
+      }
     }
   }
+  __syncthreads();
   return table;
 }
 

@@ -1,0 +1,53 @@
+// The rows that the terms of a weighted scatter read, and their weights.
+#pragma once
+
+#include "kernels/scatter/strategies.h"
+
+namespace gpuops {
+
+template <class Offset>
+struct Lookup {
+  // Places in the updates that stand for no memory.
+  static constexpr Offset kSkipped = kOutside<Offset>, kFilled = kSkipped - 1;
+
+  Integers sources;
+  const void* weights = nullptr;  // Null if the scatter has none.
+  int64_t source_count = 0;
+  Offset source_step = 0;
+  Pack<kVectorBytes> fill{};
+
+  // The updates are counted in units of this many elements.
+  Lookup(const ScatterJob& job, int64_t unit)
+      : sources(job.weighted ? job.weighted->sources : job.indices) {
+    if (!job.weighted) return;
+    weights = job.weighted->weights.data;
+    source_count = job.updates.shape[job.axis];
+    source_step = job.source_step / unit;
+    fill = job.weighted->fill;
+  }
+
+  template <class S, int N>
+  __device__ void read(const Offsets<Offset, kOperands> (&at)[N], Offset (&places)[N],
+                       S (&scales)[N]) const {
+    int64_t found[N];
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      places[i] = at[i][kSource];
+      scales[i] = static_cast<const S*>(weights)[at[i][kWeight]];
+    }
+    sources.load(places, found);
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      places[i] = at[i][kUpdate] + Offset(found[i]) * source_step;
+      if (uint64_t(found[i]) >= uint64_t(source_count))
+        places[i] = found[i] < 0 ? kSkipped : kFilled;
+    }
+  }
+
+  template <class T>
+  __device__ T element(const T* updates, Offset place) const {
+    return place >= kFilled ? fill.get<T>(0) : updates[place];
+  }
+};
+
+}  // namespace gpuops

@@ -1,0 +1,123 @@
+// A row is cut into strips, and a group of lanes shares the columns of one.
+#pragma once
+
+#include "kernels/scatter/partials.cuh"
+
+namespace gpuops {
+
+// How a lane holds its part of a row.
+enum class Columns {
+  kSingle,   // The row is one element, which is read along with its key.
+  kVector,   // Consecutive, for aligned rows.
+  kStrided,  // A group's width apart, so that scalar accesses coalesce at any alignment.
+};
+
+template <class T>
+constexpr int columns_per_lane(Columns columns) {
+  return columns == Columns::kSingle   ? 1
+         : columns == Columns::kVector ? kVectorBytes / sizeof(T)
+                                       : 4;
+}
+
+struct Strips {
+  int lane_bits;
+  int64_t count;
+
+  Strips(int64_t width, int per_lane)
+      : lane_bits(lane_bits_for(ceil_div(width, per_lane), kWarpSize)),
+        count(ceil_div(width, per_lane << lane_bits)) {}
+
+  // In a block.
+  int64_t groups() const { return kBlockThreads >> lane_bits; }
+};
+
+// One lane's columns: where they are, and their reads and writes.
+template <class T, Columns kColumns>
+struct Strip {
+  using S = Sum<T>;
+  static constexpr int kCount = columns_per_lane<T>(kColumns);
+  static constexpr bool kIsVector = kColumns == Columns::kVector;
+
+  struct Scalars {
+    T values[kCount];
+
+    template <class>
+    __device__ T get(int i) const {
+      return values[i];
+    }
+  };
+  using Values = std::conditional_t<kIsVector, Pack<kVectorBytes>, Scalars>;
+
+  struct Sums {
+    S of[kCount];
+
+    __device__ void clear() {
+      for (S& sum : of) sum = empty_sum<S>();
+    }
+    __device__ void add(const Sums& other) {
+      for (int i = 0; i < kCount; ++i) of[i] += other.of[i];
+    }
+    __device__ void add(const Values& values, S scale) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) of[i] += scale * S(values.template get<T>(i));
+    }
+  };
+
+  int64_t first;
+  uint32_t step;
+  int count;  // Of the columns that exist.
+
+  __device__ Strip(uint32_t strip, const LaneGroups& threads, int64_t width)
+      : first(int64_t{strip} * threads.lanes * kCount + threads.lane * (kIsVector ? kCount : 1)),
+        step(kIsVector ? 1 : threads.lanes),
+        count(0) {
+    for (int i = 0; i < kCount; ++i) count += first + i * step < width;
+  }
+
+  // `row` points at this lane's first column.
+  __device__ void load(const T* row, uint32_t column_stride, Values& values) const {
+    if constexpr (kIsVector) {
+      if (count > 0) values = Values::load(row);
+    } else {
+      for (int i = 0; i < kCount; ++i) {
+        if (i < count) values.values[i] = row[i * step * column_stride];
+      }
+    }
+  }
+
+  __device__ static Values filled(const Pack<kVectorBytes>& fill) {
+    if constexpr (kIsVector) {
+      return fill;
+    } else {
+      Scalars scalars;
+      for (T& value : scalars.values) value = fill.get<T>(0);
+      return scalars;
+    }
+  }
+
+  __device__ void write(const Output<T>& out, int64_t target, const Sums& sums) const {
+    if constexpr (kIsVector) {
+      if (count == 0) return;
+      T* const address = out.data + target + first;
+      const Values old = out.accumulates ? Values::read(address) : Values{};
+      Values values;
+#pragma unroll
+      for (int i = 0; i < kCount; ++i)
+        values.set(i, to_pack(T(S(old.template get<T>(i)) + sums.of[i])));
+      values.store(address);
+    } else {
+      for (int i = 0; i < kCount; ++i) {
+        if (i < count) out.write(target + first + i * step, sums.of[i]);
+      }
+    }
+  }
+
+  __device__ void write_partial(S* row, const Sums& sums) const {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      if (i < count) row[first + i * step] = sums.of[i];
+    }
+  }
+};
+
+}  // namespace gpuops
