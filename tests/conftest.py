@@ -11,6 +11,7 @@ import jax
 import pytest
 
 import support
+from jax_gpuops._ops import scatter_plan
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -52,6 +53,24 @@ def pytest_collection_modifyitems(items):
 def x64():
     with jax.enable_x64():
         yield
+
+
+@pytest.fixture
+def without_tables(monkeypatch):
+    """Small scatters that are not compiled yet go by the methods that large ones take."""
+    monkeypatch.setattr(scatter_plan, "_plan_table", lambda *_: None)
+
+
+@pytest.fixture(params=["as planned", "without tables"])
+def either_plan(request, implementation):
+    if request.param == "as planned":
+        yield
+        return
+    request.getfixturevalue("kernel")
+    request.getfixturevalue("without_tables")
+    jax.clear_caches()
+    yield
+    jax.clear_caches()
 
 
 @pytest.fixture

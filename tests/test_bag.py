@@ -61,6 +61,12 @@ def test_weighted_mean_leaves_padding_out(bag, x64, dtype, offsets):
     np.testing.assert_allclose(actual, expected, rtol=epsilon, atol=min(8 * epsilon, 1e-6))
 
 
+@pytest.mark.parametrize("length", [1, 5, 64, 65, 3001])
+def test_bag_lengths(bag, length):
+    table, indices = summable_array((97, 12), np.float32), random_indices((67, length), 0, 97)
+    assert_rounds(bag(table, indices), table[indices].sum(1, np.float64), np.float32)
+
+
 def test_mean_of_equal_values_is_exact(bag):
     for dtype in (jnp.bfloat16, np.float32):
         assert bag(
@@ -203,7 +209,7 @@ def test_vmap_over_offsets(bag):
     [((2, 2, 3), {}), ((12,), {"offsets": [1, 4, 4, 11], "combiner": "mean"})],
     ids=["dense", "ragged"],
 )
-def test_gradients_to_second_order(bag, x64, mode, shape, keywords):
+def test_gradients_to_second_order(bag, either_plan, x64, mode, shape, keywords):
     indices = random_indices(shape, -6, 6)
     operands = jnp.asarray(random_array((4, 3), "f8")), jnp.asarray(random_array(shape, "f8"))
     call = partial(
@@ -219,7 +225,7 @@ def test_gradients_to_second_order(bag, x64, mode, shape, keywords):
 
 @pytest.mark.parametrize("dtype", [jnp.bfloat16, np.float32])
 @pytest.mark.parametrize("width", [1, 37, 64, 1032])
-def test_gradients_are_exact_sums(bag, dtype, width):
+def test_gradients_are_exact_sums(bag, either_plan, dtype, width):
     table, indices = (
         summable_array((300, width), dtype),
         skewed_ids("zipf", 2000, 300).reshape(250, 8),
@@ -238,7 +244,7 @@ def test_gradients_are_exact_sums(bag, dtype, width):
     assert to_weights.tolist() == dots.tolist()
 
 
-def test_gradient_has_the_same_bits_every_run(bag, kernel):
+def test_gradient_has_the_same_bits_every_run(bag, either_plan, kernel):
     table, indices = (
         jnp.asarray(random_array((99, 40), "f4")),
         skewed_ids("zipf", 4000, 99).reshape(-1, 20),

@@ -130,6 +130,15 @@ def test_only_the_last_is_true(size):
     assert ops.compress(x, x, size=2).tolist() == [True, False]
 
 
+@pytest.mark.parametrize("width", [32768, 32771])
+def test_broadcasts_in_slices(width):
+    rows, columns = make((ROWS, 1)), make((1, width))
+    assert_is(
+        ops.where(rows > 99, rows, columns),
+        lambda r, c: jnp.where(pattern(r, 0) > 99, pattern(r, 0), pattern(0, c)),
+    )
+
+
 def test_count_down_columns():
     x = make((ROWS, 32771), lambda r, c: r < 4 * c)
     assert_is(ops.count_nonzero(x, 0, keepdims=True), lambda r, c: jnp.minimum(4 * c, ROWS))

@@ -35,8 +35,10 @@ def maybe_mapped(draw, call):
     return under_vmap(call, operands, axes)
 
 
-def test_random_call(seed):
+def test_random_call(request, seed):
     draw = Draw(seed)
+    if draw.chance():
+        request.getfixturevalue("without_tables")
     with jax.enable_x64(draw.chance()):
         call = maybe_mapped(draw, RANDOM_CALLS[NAMES[seed % len(NAMES)]](draw))
         call.check((jax.jit(call.function) if draw.chance() else call.function)(*call.operands))

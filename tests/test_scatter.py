@@ -31,6 +31,8 @@ PATTERNS = ["uniform", "zipf", "equal", "two"]
 PROBLEMS = {
     "table": (50, 999, (), Method.TABLE),
     "table in chunks": (300, 20011, (3,), Method.TABLE),
+    "table in strips": (3001, 5003, (19,), Method.TABLE),
+    "table in ranges": (60013, 30011, (2,), Method.TABLE),
     "partition": (70001, 100003, (), Method.PARTITION),
     "sparse elements": (200003, 9001, (), Method.SORT),
     "narrow rows": (30011, 20011, (3,), Method.SORT),
@@ -38,7 +40,13 @@ PROBLEMS = {
     "aligned rows": (2003, 3001, (16,), Method.SORT),
     "wide rows": (101, 1501, (2, 264), Method.SORT),
 }
-every_problem = pytest.mark.parametrize("problem", PROBLEMS)
+
+
+@pytest.fixture(params=PROBLEMS)
+def problem(request):
+    if PROBLEMS[request.param][-1] != Method.TABLE:
+        request.getfixturevalue("without_tables")
+    return request.param
 
 
 @pytest.fixture
@@ -61,21 +69,18 @@ def inputs(problem, dtype=np.float32, pattern="zipf"):
     return summable_array((count, *row), dtype), skewed_ids(pattern, count, size), size
 
 
-@every_problem
 def test_problems_reach_their_methods(problem):
     size, count, row, method = PROBLEMS[problem]
     shapes = (size, *row), (count, *row), (count, *[1] * len(row))
     assert scatter_plan.plan_scatter(*shapes, 0, np.dtype("f4"), False).method == method
 
 
-@every_problem
 @pytest.mark.parametrize("dtype", SUMMABLE, ids=str)
 def test_every_dtype(segment_sum, x64, problem, dtype):
     data, ids, size = inputs(problem, dtype)
     assert_rounds(segment_sum(data, ids, size), references.segment_sum(data, ids, size), dtype)
 
 
-@every_problem
 @pytest.mark.parametrize("pattern", PATTERNS)
 def test_skewed_and_dropped_ids(segment_sum, scatter_add, problem, pattern):
     data, ids, size = inputs(problem, jnp.bfloat16, pattern)
@@ -89,7 +94,6 @@ def test_skewed_and_dropped_ids(segment_sum, scatter_add, problem, pattern):
     )
 
 
-@every_problem
 @pytest.mark.parametrize("pattern", PATTERNS)
 @pytest.mark.parametrize("padding", [-1, 2**31 - 1])
 def test_sorted_ids_with_padding(segment_sum, problem, pattern, padding):
@@ -100,7 +104,6 @@ def test_sorted_ids_with_padding(segment_sum, problem, pattern, padding):
     assert_rounds(actual, references.segment_sum(data, ids, size), data.dtype)
 
 
-@every_problem
 def test_untrue_promise_of_order_reaches_no_other_row(segment_sum, problem):
     data, ids, size = inputs(problem, pattern="two")
     sums = np.asarray(segment_sum(data, ids, size, indices_are_sorted=True))
@@ -108,7 +111,6 @@ def test_untrue_promise_of_order_reaches_no_other_row(segment_sum, problem):
     assert (np.abs(sums) <= np.abs(data).sum()).all()
 
 
-@every_problem
 def test_accuracy_and_the_same_bits_every_run(segment_sum, kernel, problem):
     data, ids, size = inputs(problem)
     data = random_array(data.shape, np.float32)
@@ -120,7 +122,6 @@ def test_accuracy_and_the_same_bits_every_run(segment_sum, kernel, problem):
     assert (error <= 1e-6 * references.segment_sum(np.abs(data), ids, size)).all()
 
 
-@every_problem
 def test_infinities_and_nans_stay_in_their_rows(segment_sum, problem):
     data, ids, size = inputs(problem, pattern="uniform")
     data[5], data[-1] = np.inf, np.nan
@@ -128,7 +129,6 @@ def test_infinities_and_nans_stay_in_their_rows(segment_sum, problem):
     assert_same_bits(segment_sum(data, ids, size), expected, any_nan=True)
 
 
-@every_problem
 def test_rows_not_named_keep_their_bits(scatter_add, kernel, problem):
     data, ids, size = inputs(problem, np.float16, "two")
     operand = random_array((size, *data.shape[1:]), np.uint16).view(np.float16)
@@ -136,15 +136,15 @@ def test_rows_not_named_keep_their_bits(scatter_add, kernel, problem):
     assert_same_bits(donating(jnp.array(operand), ids, data)[1:-1], operand[1:-1])
 
 
-@pytest.mark.parametrize("size", [24575, 24576, 24577, 32768, 2**21 + 1])
-def test_sizes_around_the_table_and_a_second_sorting_pass(segment_sum, size):
+@pytest.mark.parametrize("size", [24575, 24576, 24577, 32768, 2**22, 2**22 + 1])
+def test_sizes_around_the_table_and_a_second_sorting_pass(segment_sum, either_plan, size):
     count = max(size // 3, 30000)
     data, ids = summable_array(count, np.float32), random_indices(count, -9, size + 9)
     assert_rounds(segment_sum(data, ids, size), references.segment_sum(data, ids, size), np.float32)
 
 
 @pytest.mark.parametrize("width", [2, 4, 5, 8, 127, 128, 129, 256, 264, 1001])
-def test_row_widths(segment_sum, width):
+def test_row_widths(segment_sum, either_plan, width):
     data, ids = summable_array((701, width), np.float16), skewed_ids("zipf", 701, 13001)
     assert_rounds(
         segment_sum(data, ids, 13001), references.segment_sum(data, ids, 13001), np.float16
@@ -167,7 +167,7 @@ def test_row_widths(segment_sum, width):
     ids=str,
 )
 def test_axes_and_broadcast_updates(
-    scatter_add, size, dtype, shape, index_shape, update_shape, axis
+    scatter_add, either_plan, size, dtype, shape, index_shape, update_shape, axis
 ):
     operand = summable_array([n or size for n in shape], dtype)
     indices, updates = random_indices(index_shape, -9, 9), summable_array(update_shape, dtype, 2)
@@ -176,7 +176,7 @@ def test_axes_and_broadcast_updates(
 
 
 @given(data=st.data(), dtype=st.sampled_from(SUMMABLE), mode=st.sampled_from(MODES))
-def test_random_broadcasts_along_an_axis(along_axis, x64, data, dtype, mode):
+def test_random_broadcasts_along_an_axis(along_axis, either_plan, x64, data, dtype, mode):
     terms = data.draw(st.lists(st.integers(1, 6), min_size=1, max_size=4))
     axis = data.draw(st.integers(0, len(terms) - 1))
     shape, index_shape = ([data.draw(st.sampled_from([n, n, 1])) for n in terms] for _ in range(2))
@@ -190,11 +190,38 @@ def test_random_broadcasts_along_an_axis(along_axis, x64, data, dtype, mode):
 
 
 @pytest.mark.parametrize("axis", [0, 1])
-def test_large_scatter_along_an_axis(along_axis, axis):
+def test_large_scatter_along_an_axis(along_axis, either_plan, axis):
     operand, updates = summable_array((2, 301, 299), jnp.bfloat16)
     indices = random_indices(operand.shape, 0, 299)
     expected = references.scatter_add_along_axis(operand, indices, updates, axis)
     assert_rounds(along_axis(operand, indices, updates, axis), expected, operand.dtype)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i4", "c8"])
+@pytest.mark.parametrize(
+    ("shape", "index_shape"),
+    [
+        ((3, 4099, 23), (3, 577, 23)),
+        ((2, 30011, 5, 3), (2, 9001, 5, 1)),
+        ((1, 7, 4101), (3, 11, 4101)),
+        ((1031, 5, 2), (1031, 9, 2)),
+        ((7, 501), (1, 9001)),
+    ],
+    ids=str,
+)
+def test_boxes_that_end_short(along_axis, dtype, shape, index_shape):
+    operand, indices = summable_array(shape, dtype), random_indices(index_shape, -9, shape[1] + 9)
+    updates = summable_array(references.take_along_axis(operand, indices, 1).shape, dtype, seed=2)
+    expected = references.scatter_add_along_axis(operand, indices, updates, 1)
+    assert_rounds(along_axis(operand, indices, updates, 1, mode="fill"), expected, dtype)
+
+
+def test_sort_scratch_depends_on_the_rows_not_their_width():
+    def scratch(width):
+        shape = (10**7, width)
+        return scatter_plan.plan_scatter(shape, shape, (10**7, 1), 0, np.dtype("f2"), False)[1]
+
+    assert scratch(16) == scratch(1024) < 19 * 10**7
 
 
 def test_many_tables_of_a_few_terms(along_axis):
@@ -254,7 +281,7 @@ def test_empty_arrays(scatter_add, segment_sum):
     [(0, 0, 0), (None, None, 0), (None, 0, None), (0, None, None), (1, None, 2), (2, 1, 1)],
     ids=str,
 )
-def test_vmap(scatter_add, size, in_axes):
+def test_vmap(scatter_add, either_plan, size, in_axes):
     shapes = [[size, 4], [33], [33, 4]]
     for shape, axis in zip(shapes, in_axes, strict=True):
         if axis is not None:
@@ -270,7 +297,7 @@ def test_vmap(scatter_add, size, in_axes):
 
 @pytest.mark.parametrize("size", [50, 30011])
 @pytest.mark.parametrize("in_axes", [(0, None), (0, 0), (1, 1)], ids=str)
-def test_vmap_of_sorted_segments(segment_sum, size, in_axes):
+def test_vmap_of_sorted_segments(segment_sum, either_plan, size, in_axes):
     data, ids = summable_array((7, 9001), "f4"), np.sort(random_indices((7, 9001), -2, 52))
     operands = {(0, None): (data, ids[0]), (0, 0): (data, ids), (1, 1): (data.T, ids.T)}[in_axes]
     expected = map_in_numpy(partial(references.segment_sum, num_segments=size), operands, in_axes)

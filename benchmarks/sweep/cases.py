@@ -11,10 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 
 import jax_gpuops as ops
-from benchmarks.sweep.draw import FLOATS, NUMBERS, Draw, Shape
+from benchmarks.sweep.draw import FLOATS, NUMBERS, Draw
 from benchmarks.workload import DTYPES
 from benchmarks.workloads import diagonal
 from examples.fastconformer.plain_attention import plain_attention
+from jax_gpuops._core.shapes import with_size
 
 # Rows under this many bytes are narrow.
 NARROW_BYTES = 128
@@ -46,10 +47,6 @@ def in_f32(function: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
 def same(name: str, *operands: np.ndarray, **options: Any) -> Case:
     detail = " ".join(f"{key}={value}" for key, value in options.items())
     return Case(detail, operands, *(partial(getattr(x, name), **options) for x in (ops, jnp)))
-
-
-def _with_size(shape: Shape, axis: int, size: int) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])
 
 
 def _is_narrow(x: np.ndarray, axis: int) -> bool:
@@ -100,7 +97,7 @@ def take_along_axis(d: Draw) -> Case:
     take = partial(jnp.take_along_axis, **options)
     return Case(
         f"axis={axis}",
-        [data, d.indices(data.shape[axis], _with_size(data.shape, axis, count))],
+        [data, d.indices(data.shape[axis], with_size(data.shape, axis, count))],
         partial(ops.take_along_axis, **options),
         in_f32(take) if d.only_floats else take,
         gradient_scatters_narrow=True,
@@ -115,7 +112,7 @@ def scatter_add(d: Draw) -> Case:
         [
             data,
             d.indices(data.shape[axis], (count,)),
-            d.values(dtype, _with_size(data.shape, axis, count)),
+            d.values(dtype, with_size(data.shape, axis, count)),
         ],
         partial(ops.scatter_add, axis=axis, mode="fill"),
         in_f32(lambda x, i, updates: x.at[(*[slice(None)] * axis, i)].add(updates)),
@@ -126,7 +123,7 @@ def scatter_add(d: Draw) -> Case:
 def scatter_add_along_axis(d: Draw) -> Case:
     dtype = d.dtype((*FLOATS, "i32"))
     data, axis, count = _indexed(d, dtype, 3, 4)
-    shape = _with_size(data.shape, axis, count)
+    shape = with_size(data.shape, axis, count)
 
     def add_at(x: jax.Array, indices: jax.Array, updates: jax.Array) -> jax.Array:
         places = jnp.indices(shape, sparse=True)
@@ -208,6 +205,8 @@ def astype(d: Draw) -> Case:
 def reduction(name: str, d: Draw) -> Case:
     dtype = d.choice("bool", d.dtype())
     x = d.values(dtype, d.shape(d.elements(dtype, 1), 1, 2, 3, 4))
+    if name != "count_nonzero" and d.choice(False, True):
+        x = np.full_like(x, name == "all")  # So that nothing can stop early.
     return same(name, x, axis=tuple(a for a in range(x.ndim) if d.choice(False, True)) or None)
 
 
@@ -268,7 +267,7 @@ def concatenate(d: Draw) -> Case:
     shape = d.shape(d.elements(dtype, 2 * count), 1, 2, 3)
     axis = d.choice(*range(len(shape)))
     parts = [
-        d.values(dtype, _with_size(shape, axis, d.between(shape[axis] / 2, shape[axis] * 1.5)))
+        d.values(dtype, with_size(shape, axis, d.between(shape[axis] / 2, shape[axis] * 1.5)))
         for _ in range(count)
     ]
     return Case(

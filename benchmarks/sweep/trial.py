@@ -23,7 +23,7 @@ LIMIT, NARROW_SCATTER_LIMIT, CPU_LIMIT = 1.1, 1.5, 1.2
 SMALL_BYTES = 32 << 20
 # Sums differ by their order and by where they are rounded; anything else agrees exactly.
 ERROR = 0.1
-_QUICK_SECONDS = 0.002
+_QUICK_SECONDS, _RETRIES = 0.002, 6
 _DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 
@@ -121,9 +121,10 @@ class Trial:
             return [microseconds(partial(f, *operands), seconds=seconds) for f in self.functions]
 
         ours, xla = times(_QUICK_SECONDS)
-        if ours > self.limit * xla:
-            # Short queues are noisy, so a loss is timed again.
-            ours, xla = map(min, (ours, xla), times(5 * _QUICK_SECONDS))
+        # The host's time for a call drifts by a fifth, so a loss is timed again, both sides alike.
+        for _ in range(_RETRIES):
+            if ours > self.limit * xla:
+                ours, xla = map(min, (ours, xla), times(_QUICK_SECONDS))
         row = {"name": self.name, "MiB": self.bytes / 2**20, "ours": ours, "xla": xla}
         return {
             **row,

@@ -100,9 +100,10 @@ def _row_sums_cuda(
 ) -> jax.Array:
     def run(signature: Signature, matrix: jax.Array, *lists: jax.Array) -> jax.Array:
         entries = math.prod(_entries_shape([matrix], lists))
-        largest = entries + matrix.size + math.prod(signature.shape)
         method = Method.SORT if summed else orders[1]
-        plan = scatter_plan.plan_rows(method, entries, entries * matrix.shape[-1], largest)
+        plan = scatter_plan.plan_row_sums(
+            method, signature.shape, matrix.shape, entries, matrix.dtype
+        )
         return custom_call(
             "weighted_row_sums_v1",
             signature,

@@ -144,7 +144,7 @@ def _compress(
         return compress_p(logic.as_bool(condition, choice), a, **params)
     positions = _positions(condition, size, choice)
     a, positions, axis = indexing.align_for_take(a, positions, axis)
-    return gather_p(a, positions, axis=axis, mode="drop", fill=fill, choice=choice)
+    return gather_p(a, positions, axis=axis, mode="drop", fill=fill, is_sorted=True, choice=choice)
 
 
 def _positions(condition: jax.Array, size: Any, choice: Choice) -> jax.Array:
@@ -231,7 +231,9 @@ def _compress_by_gather(
     condition: jax.Array, a: jax.Array, *, size: Any, choice: Choice, **params: Any
 ) -> jax.Array:
     positions = _positions(condition, size, choice)
-    return gather_p(a, positions, axis=a.ndim - 1, mode="drop", choice=choice, **params)
+    return gather_p(
+        a, positions, axis=a.ndim - 1, mode="drop", is_sorted=True, choice=choice, **params
+    )
 
 
 def _compress_batching_rule(operands: Any, axes: Any, **params: Any) -> Any:

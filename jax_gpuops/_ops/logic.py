@@ -186,14 +186,18 @@ def _where_signature(condition: Aval, x: Aval, y: Aval) -> Signature:
 
 
 def _where_transpose_rule(
-    cotangent: jax.Array, condition: jax.Array, x: Any, y: Any, **params: Any
+    cotangent: jax.Array, condition: jax.Array, x: Any, y: Any, *, choice: Choice
 ) -> Any:
     zero = jnp.zeros((1,) * cotangent.ndim, cotangent.dtype)
 
     def share(branch: Any, *sides: jax.Array) -> jax.Array | None:
         if not is_undefined_primal(branch):
             return None
-        return sums.unbroadcast(where_p(condition, *sides, **params), branch.aval.shape)
+        shape = branch.aval.shape
+        # XLA sums a broadcast branch's terms, and selects them as it reads them.
+        is_summed = sums.broadcast_axes(shape, cotangent.shape)
+        select = choice._replace(implementation="xla") if is_summed else choice
+        return sums.unbroadcast(where_p(condition, *sides, choice=select), shape)
 
     return None, share(x, cotangent, zero), share(y, zero, cotangent)
 

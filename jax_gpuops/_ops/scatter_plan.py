@@ -31,9 +31,13 @@ class Plan(NamedTuple):
 _MAX_TABLE_BYTES = 96 << 10
 # A table costs a little for each element, and a sort much for each row and to start at all.
 _MAX_TABLE_ROW_WIDTH = 8
-_FEW_ELEMENTS = 1 << 22
-_FEW_TABLES = 4096
-_MIN_TABLE_TERMS = 64
+_FEW_READS = 5 << 20
+_FEW_SORTED_READS = 1 << 18
+# An axis that no table holds is cut into ranges, each of which reads all the terms.
+_MAX_TABLE_RANGES = 2
+# Tables are cleared and written out, which few terms repay only if the output is small.
+_MAX_TABLE_SPARSITY = 16
+_FEW_BINS = 1 << 23
 # Each bucket of a partition is cleared and written out, which sparse ids would not repay.
 _MAX_PARTITION_SPARSITY = 4
 
@@ -57,12 +61,41 @@ def _sort_bytes(count: Any, pair_bytes: int) -> Any:
     return count * (2 * pair_bytes + 2) + _FIXED_BYTES
 
 
-def plan_rows(method: Method, entries: Any, elements: Any, largest: Any) -> Plan:
-    """For `entries` rows of `elements` in all, among arrays of at most `largest` elements."""
+def _plan_table(
+    method: Method, out: Shape, axis: int, elements: Any, width: Any, itemsize: int
+) -> Plan | None:
+    """Where tables beat `method`, for `elements` terms in rows of this width."""
+    size, bins = out[axis], math.prod(out)
+    is_sparse = not _at_most(bins, _FEW_BINS) and _at_most(_MAX_TABLE_SPARSITY * elements - bins, 0)
+    if is_symbolic(size) or is_sparse:
+        return None
+    ranges = -(-size * max(itemsize, 4) // _MAX_TABLE_BYTES)
+    reads, needs_sort = ranges * elements, method == Method.SORT
+    is_narrow = needs_sort and ranges <= _MAX_TABLE_RANGES and _at_most(width, _MAX_TABLE_ROW_WIDTH)
+    if not (is_narrow or _at_most(reads, _FEW_READS if needs_sort else _FEW_SORTED_READS)):
+        return None
+    # A chunk of 2,048 terms or more may leave two whole tables.
+    per_read = 8 * (1 + _partial_bytes(4 * bins, _MAX_TABLE_BYTES) // (4 * 2048))
+    return Plan(Method.TABLE, _partial_bytes(per_read * reads, _MAX_PARTIAL_TABLE_BYTES))
+
+
+def _plan_rows(method: Method, entries: Any, elements: Any, most_rows: Any) -> Plan:
+    """For `entries` rows of `elements` in all, among arrays of at most `most_rows` rows."""
     scratch = _partial_bytes(elements, _MAX_PARTIAL_ROW_BYTES)
     if method == Method.SORT:
-        scratch += _sort_bytes(entries, 8 if _at_most(largest, 2**30 - 2**20) else 16)
+        scratch += _sort_bytes(entries, 8 if _at_most(most_rows, 2**30 - 2**20) else 16)
     return Plan(method, scratch)
+
+
+def plan_row_sums(method: Method, out: Shape, matrix: Shape, entries: Any, dtype: np.dtype) -> Plan:
+    """For `entries` weighted rows of `matrix`, which are in the order that `method` needs."""
+    width = matrix[-1]
+    elements, others = entries * width, math.prod(matrix) + math.prod(out)
+    # Weighted tables count in 32 bits.
+    may_use_table = method == Method.SORT and _at_most(elements + others, 2**30)
+    if may_use_table and (plan := _plan_table(method, out, -2, elements, width, dtype.itemsize)):
+        return plan
+    return _plan_rows(method, entries, elements, entries + others // (1 if out[-2] == 1 else width))
 
 
 def plan_scatter(
@@ -73,18 +106,9 @@ def plan_scatter(
     elements, out_size = math.prod(terms) * parts, math.prod(out) * parts
     windows = [a for a in range(len(out)) if a != axis and indices[a] == 1 and out[a] != 1]
     width = math.prod(out[a] for a in windows if a > axis) * parts
-    entries = math.prod(size for a, size in enumerate(terms) if a not in windows)
-    table_bytes = math.prod(out[axis:]) * max(dtype.itemsize, 4)
-
-    is_small = _at_most(elements, _FEW_ELEMENTS)
-    prefers_table = is_small or (_at_most(width, _MAX_TABLE_ROW_WIDTH) and not is_sorted)
-    # A block takes a table, and would idle on one of a few terms.
-    tables = math.prod(out[:axis])
-    fills_blocks = _at_most(tables, _FEW_TABLES) or not _at_most(
-        elements - _MIN_TABLE_TERMS * tables, 0
-    )
-    if prefers_table and fills_blocks and _at_most(table_bytes, _MAX_TABLE_BYTES):
-        return Plan(Method.TABLE, _partial_bytes(8 * elements, _MAX_PARTIAL_TABLE_BYTES))
+    method = Method.PRESORTED if is_sorted else Method.SORT
+    if plan := _plan_table(method, (*out, parts), axis, elements, width, dtype.itemsize // parts):
+        return plan
     is_dense = _at_most(elements, 2**30) and _at_most(
         out_size, min(_MAX_PARTITION_SPARSITY * elements, 2**30)
     )
@@ -94,5 +118,8 @@ def plan_scatter(
             Method.PARTITION,
             scratch + 4 * _FIXED_BYTES + _partial_bytes(8 * elements, _MAX_PARTIAL_TABLE_BYTES),
         )
-    method = Method.PRESORTED if is_sorted else Method.SORT
-    return plan_rows(method, entries, elements, (elements + out_size) // parts)
+    entries = math.prod(size for a, size in enumerate(terms) if a not in windows)
+    # The kernels' rows are at least this wide.
+    has_rows = len(out) - 1 in windows and out[axis] != 1 and parts == 1
+    most_rows = (elements + out_size) // (out[-1] if has_rows else parts)
+    return _plan_rows(method, entries, elements, most_rows)
