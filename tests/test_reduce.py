@@ -59,7 +59,9 @@ def test_every_dtype(implementation, x64, dtype):
         ((100003, 3), 0),  # Narrow columns, folded.
         ((3, 301, 1000), 1),
         ((70, 4099), 0),  # Strips of columns.
-        ((2, 5003), 0),
+        ((2, 5003), 0),  # A thread to a vector of results.
+        ((41, 5, 37), 1),
+        ((7, 16, 64), 1),
         ((11, 5, 1301), (0, 2)),  # Counts that meet in the output.
         ((1301, 5, 3), (0, 2)),
         ((40, 601, 11), (0, 2)),

@@ -216,6 +216,15 @@ def test_boxes_that_end_short(along_axis, dtype, shape, index_shape):
     assert_rounds(along_axis(operand, indices, updates, 1, mode="fill"), expected, dtype)
 
 
+@pytest.mark.parametrize("count", [1, 5, 256, 257])
+@pytest.mark.parametrize("shape", [(1, 40, 1), (3, 1, 4104), (701, 40, 1), (9, 40, 77)], ids=str)
+def test_few_entries_for_many_columns(scatter_add, without_tables, count, shape):
+    operand, indices = summable_array(shape, "f2"), random_indices(count, -2, shape[1] + 2)
+    updates = summable_array((shape[0], count, shape[2]), "f2", seed=2)
+    expected = references.scatter_add(operand, indices, updates, 1)
+    assert_rounds(scatter_add(operand, indices, updates, 1, mode="fill"), expected, np.float16)
+
+
 def test_sort_scratch_depends_on_the_rows_not_their_width():
     def scratch(width):
         shape = (10**7, width)

@@ -1,5 +1,6 @@
 """One workload of the sweep: drawn from its seed, checked, and timed through one interface."""
 
+import math
 import zlib
 from collections.abc import Callable
 from functools import partial
@@ -23,7 +24,7 @@ LIMIT, NARROW_SCATTER_LIMIT, CPU_LIMIT = 1.1, 1.5, 1.2
 SMALL_BYTES = 32 << 20
 # Sums differ by their order and by where they are rounded; anything else agrees exactly.
 ERROR = 0.1
-_QUICK_SECONDS, _RETRIES = 0.002, 6
+_QUICK_SECONDS, _ROUNDS = 0.002, 7
 _DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 
@@ -85,6 +86,7 @@ class Trial:
         # jnp.mod's derivative in half precision rounds its quotient before taking the floor.
         self.is_checked = not (plan.function == "mod" and plan.is_gradient)
         self.bytes = sum(x.nbytes for x in self.operands)
+        self.times = [math.inf, math.inf]
 
     def failure(self) -> str | None:
         """What keeps the results from agreeing. This also compiles both functions."""
@@ -114,17 +116,16 @@ class Trial:
             return NARROW_SCATTER_LIMIT
         return EAGER_RATIO if self.interface == "eager" and self.bytes < SMALL_BYTES else LIMIT
 
-    def measure(self) -> dict[str, Any]:
+    def measure(self) -> None:
+        """Keeps each side's best time."""
         operands = jax.device_put(self.operands)
+        self.times = [
+            min(best, microseconds(partial(f, *operands), seconds=_QUICK_SECONDS))
+            for best, f in zip(self.times, self.functions, strict=True)
+        ]
 
-        def times(seconds: float) -> list[float]:
-            return [microseconds(partial(f, *operands), seconds=seconds) for f in self.functions]
-
-        ours, xla = times(_QUICK_SECONDS)
-        # The host's time for a call drifts by a fifth, so a loss is timed again, both sides alike.
-        for _ in range(_RETRIES):
-            if ours > self.limit * xla:
-                ours, xla = map(min, (ours, xla), times(_QUICK_SECONDS))
+    def row(self) -> dict[str, Any]:
+        ours, xla = self.times
         row = {"name": self.name, "MiB": self.bytes / 2**20, "ours": ours, "xla": xla}
         return {
             **row,
@@ -140,8 +141,14 @@ def run_share(compiled: Any, timing: Any, plans: list[Plan]) -> list[dict[str, A
         trials = [(trial, trial.failure()) for trial in map(Trial, plans)]
     finally:
         compiled.wait()
+    pending = [trial for trial, failure in trials if not failure]
     with timing:
-        return [
-            {"name": trial.name, "failure": failure} if failure else trial.measure()
-            for trial, failure in trials
-        ]
+        # The host's time for a call drifts by a fifth, so a loss is timed again after the others.
+        for _ in range(_ROUNDS):
+            for trial in pending:
+                trial.measure()
+            pending = [trial for trial in pending if not trial.row()["met"]]
+    return [
+        {"name": trial.name, "failure": failure} if failure else trial.row()
+        for trial, failure in trials
+    ]

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "core/geometry.h"
@@ -76,7 +77,7 @@ inline void overlap_misaligned_runs(Box& box) {
   const int64_t overlap = ceil_div<int64_t>(kVectorBytes, cut->out_stride);
   const bool is_aligned =
       alignment_of(std::gcd(cut->extent, cut->size) * cut->out_stride) == kVectorBytes;
-  if (!is_aligned && 4 * overlap <= cut->extent) cut->overlap = overlap;
+  if (!is_aligned && 8 * overlap <= cut->extent) cut->overlap = overlap;
 }
 
 }  // namespace box_detail
@@ -87,9 +88,11 @@ inline Box plan_box(std::vector<BoxAxis> axes, int unit_bytes, int64_t most_unit
   using namespace box_detail;
   Box box{std::move(axes)};
   lay_out(box, unit_bytes);
+  // Past this an axis gains little, and leaving room for another fills the box more finely.
+  int64_t longest = 2048 / unit_bytes;
   const auto grow_first_of = [&](const std::vector<int>& order) {
-    const auto partial =
-        std::ranges::find_if(order, [&](int i) { return box.axes[i].extent < box.axes[i].size; });
+    const auto partial = std::ranges::find_if(
+        order, [&](int i) { return box.axes[i].extent < lesser(box.axes[i].size, longest); });
     if (partial == order.end()) return false;
     Box grown = box;
     BoxAxis& axis = grown.axes[*partial];
@@ -113,7 +116,8 @@ inline Box plan_box(std::vector<BoxAxis> axes, int unit_bytes, int64_t most_unit
   while (true) {
     const bool input_first = 2 * box.in_run_bytes <= box.out_run_bytes + kVectorBytes;
     if (!grow_first_of(input_first ? input_order : output_order) &&
-        !grow_first_of(input_first ? output_order : input_order))
+        !grow_first_of(input_first ? output_order : input_order) &&
+        std::exchange(longest, most_units) == most_units)
       break;
   }
   overlap_misaligned_runs(box);

@@ -55,9 +55,9 @@ ffi::Error handle_scatter(cudaStream_t stream, Operands operands, Result result,
 }
 
 ffi::Error handle_weighted(cudaStream_t stream, Operands operands, Result result, Result scratch,
-                           int64_t method, PatternAttribute fill) {
+                           bool counts_back, int64_t method, PatternAttribute fill) {
   const auto [rows, weights, sources, targets] = last_operands<4>(operands);
-  const WeightedRows weighted{sources, weights, to_pattern(fill)};
+  const WeightedRows weighted{sources, counts_back, weights, to_pattern(fill)};
   const Scatter scatter{rows,    targets, to_array(*result), weighted,
                         nullptr, 1,       Mode::kDrop,       ScatterMethod(method)};
   const DType dtype = scatter.out.dtype;
@@ -78,9 +78,12 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(
         "method"),
     {kCapturable});
 
-XLA_FFI_DEFINE_HANDLER_SYMBOL(
-    WeightedRowSums, handle_weighted,
-    bind_call().Ret<ffi::AnyBuffer>().Attr<int64_t>("method").Attr<PatternAttribute>("fill"),
-    {kCapturable});
+XLA_FFI_DEFINE_HANDLER_SYMBOL(WeightedRowSums, handle_weighted,
+                              bind_call()
+                                  .Ret<ffi::AnyBuffer>()
+                                  .Attr<bool>("counts_back")
+                                  .Attr<int64_t>("method")
+                                  .Attr<PatternAttribute>("fill"),
+                              {kCapturable});
 
 }  // namespace gpuops

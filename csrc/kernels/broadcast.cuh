@@ -98,14 +98,13 @@ class BroadcastReader<Out(In...), Offset, kBroadcasts, std::index_sequence<I...>
   __device__ Packs start(Offset at) const { return {{read_flat<In>(inputs_[I], at)}...}; }
 
   // Reads the broadcast inputs, which hit in cache. Lanes past the end are unspecified.
-  template <class Op>
-  __device__ auto finish(Offset at, Packs packs, const Op& op) const {
+  __device__ Packs finish(Offset at, Packs packs) const {
     if constexpr (kBroadcasts && kLanes <= 4) {
       read_by_lane(at, packs);
     } else if constexpr (kBroadcasts) {
       read_by_row<1>(at, {}, &packs);
     }
-    return apply(packs, op);
+    return packs;
   }
 
   // The same reads for N vectors that differ only on the outermost axis, and so share the index

@@ -36,7 +36,7 @@ __global__ void __launch_bounds__(kBlockThreads) map(Op op, Reader reader, std::
   for (int i = 0; i < kUnroll; ++i) {
     const Offset at = first_element(i);
     if (at >= reader.count()) break;
-    reader.finish(at, packs[i], prepared)
+    reader.apply(reader.finish(at, packs[i]), prepared)
         .store_up_to(out + at * kWidth, (reader.count() - at) * kWidth);
   }
 }

@@ -182,10 +182,19 @@ def _embedding_bag(
         if weights is None
         else arguments.cast_within_kind(_NAME, "weights", weights, wide)
     )
+    is_plain = (
+        mode == "fill"
+        and all(x is None for x in (offsets, is_live, padding_index))
+        and indices.dtype.kind == "i"
+    )
     is_live = _is_live(jnp, indices, offsets, padding_index) & (
         True if is_live is None else is_live
     )
-    sources = jnp.where(is_live, modes.resolve(indices, table.shape[0], mode), -1)
+    sources = (
+        indices
+        if is_plain
+        else jnp.where(is_live, modes.resolve(indices, table.shape[0], mode), -1)
+    )
     if offsets is None:
         # Each bag is a batch element with one row of output.
         targets, size, order = jnp.zeros((), np.int32), 1, Method.PRESORTED_COMPLETE
@@ -211,6 +220,7 @@ def _embedding_bag(
         *(arguments.with_rank(x, indices.ndim + 1) for x in operands),
         size=size,
         summed=(),
+        counts_back=is_plain,
         orders=(Method.SORT, order),
         fill=np.frombuffer(fill, table.dtype).astype(wide).tobytes(),
         choice=choice,

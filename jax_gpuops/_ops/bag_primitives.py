@@ -52,7 +52,12 @@ def _zero(fill: bytes) -> bytes:
 
 # row_sums_p(matrix, weights, sources, targets): out[targets[e]] += weights[e] * matrix[sources[e]].
 # The result has `size` rows, and size 1 on the `summed` axes. `orders` holds, for the sources and
-# for the targets, the Method that a scatter to them may use.
+# for the targets, the Method that a scatter to them may use. With `counts_back`, a negative source
+# counts from the end instead, which spares plain indices a pass to resolve them.
+
+
+def _resolved(sources: jax.Array, matrix: Aval, counts_back: bool) -> jax.Array:
+    return modes.resolve(sources, matrix.shape[-2], "fill") if counts_back else sources
 
 
 def _row_sums_signature(
@@ -76,8 +81,10 @@ def _row_sums_xla(
     *,
     fill: bytes,
     orders: Any,
+    counts_back: bool = False,
     **params: Any,
 ) -> jax.Array:
+    sources = _resolved(sources, jax.typeof(matrix), counts_back)
     lists = (weights, sources, targets)
     rows = _rows_xla(matrix, sources, _value(fill, matrix)[0])
     terms = jnp.where(sources < 0, 0, weights * rows)
@@ -96,6 +103,7 @@ def _row_sums_cuda(
     fill: bytes,
     orders: Any,
     summed: tuple[int, ...],
+    counts_back: bool = False,
     **_: Any,
 ) -> jax.Array:
     def run(signature: Signature, matrix: jax.Array, *lists: jax.Array) -> jax.Array:
@@ -110,6 +118,7 @@ def _row_sums_cuda(
             matrix,
             *lists,
             scratch_bytes=plan.scratch_bytes,
+            counts_back=counts_back,
             method=int(plan.method),
             fill=pattern(_value(fill, matrix).tobytes()),
         )
@@ -146,8 +155,11 @@ def _row_sums_transpose_rule(
     fill: bytes,
     orders: Any,
     choice: Choice,
+    counts_back: bool = False,
     **_: Any,
 ) -> Any:
+    table = matrix.aval if is_undefined_primal(matrix) else jax.typeof(matrix)
+    sources = _resolved(sources, table, counts_back)
     if is_undefined_primal(weights):
         dots = row_dots_p(
             matrix,

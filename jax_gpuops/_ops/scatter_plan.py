@@ -32,7 +32,9 @@ _MAX_TABLE_BYTES = 96 << 10
 # A table costs a little for each element, and a sort much for each row and to start at all.
 _MAX_TABLE_ROW_WIDTH = 8
 _FEW_READS = 5 << 20
-_FEW_SORTED_READS = 1 << 18
+_VERY_FEW_READS = 1 << 18
+# The kernels sort this many in passing. Order helps little until there are enough to fill a block.
+_FEW_ENTRIES, _FEW_SORTED_ENTRIES = 256, 2048
 # An axis that no table holds is cut into ranges, each of which reads all the terms.
 _MAX_TABLE_RANGES = 2
 # Tables are cleared and written out, which few terms repay only if the output is small.
@@ -62,17 +64,17 @@ def _sort_bytes(count: Any, pair_bytes: int) -> Any:
 
 
 def _plan_table(
-    method: Method, out: Shape, axis: int, elements: Any, width: Any, itemsize: int
+    out: Shape, axis: int, elements: Any, width: Any, itemsize: int, needs_sort: bool
 ) -> Plan | None:
-    """Where tables beat `method`, for `elements` terms in rows of this width."""
+    """Where tables beat a sum of runs, for `elements` terms in rows of this width."""
     size, bins = out[axis], math.prod(out)
     is_sparse = not _at_most(bins, _FEW_BINS) and _at_most(_MAX_TABLE_SPARSITY * elements - bins, 0)
     if is_symbolic(size) or is_sparse:
         return None
     ranges = -(-size * max(itemsize, 4) // _MAX_TABLE_BYTES)
-    reads, needs_sort = ranges * elements, method == Method.SORT
+    reads = ranges * elements
     is_narrow = needs_sort and ranges <= _MAX_TABLE_RANGES and _at_most(width, _MAX_TABLE_ROW_WIDTH)
-    if not (is_narrow or _at_most(reads, _FEW_READS if needs_sort else _FEW_SORTED_READS)):
+    if not (is_narrow or _at_most(reads, _FEW_READS if needs_sort else _VERY_FEW_READS)):
         return None
     # A chunk of 2,048 terms or more may leave two whole tables.
     per_read = 8 * (1 + _partial_bytes(4 * bins, _MAX_TABLE_BYTES) // (4 * 2048))
@@ -93,9 +95,9 @@ def plan_row_sums(method: Method, out: Shape, matrix: Shape, entries: Any, dtype
     elements, others = entries * width, math.prod(matrix) + math.prod(out)
     # Weighted tables count in 32 bits.
     may_use_table = method == Method.SORT and _at_most(elements + others, 2**30)
-    if may_use_table and (plan := _plan_table(method, out, -2, elements, width, dtype.itemsize)):
+    if may_use_table and (plan := _plan_table(out, -2, elements, width, dtype.itemsize, True)):
         return plan
-    return _plan_rows(method, entries, elements, entries + others // (1 if out[-2] == 1 else width))
+    return _plan_rows(method, entries, elements, entries + others // width)
 
 
 def plan_scatter(
@@ -107,8 +109,15 @@ def plan_scatter(
     windows = [a for a in range(len(out)) if a != axis and indices[a] == 1 and out[a] != 1]
     width = math.prod(out[a] for a in windows if a > axis) * parts
     method = Method.PRESORTED if is_sorted else Method.SORT
-    if plan := _plan_table(method, (*out, parts), axis, elements, width, dtype.itemsize // parts):
-        return plan
+    entries = math.prod(size for a, size in enumerate(terms) if a not in windows)
+    needs_sort = not is_sorted or _at_most(entries, _FEW_SORTED_ENTRIES)
+    has_wide_rows = not _at_most(width, _MAX_TABLE_ROW_WIDTH) and not _at_most(
+        elements, _VERY_FEW_READS
+    )
+    if not (has_wide_rows and _at_most(entries, _FEW_ENTRIES)):
+        itemsize = dtype.itemsize // parts
+        if plan := _plan_table((*out, parts), axis, elements, width, itemsize, needs_sort):
+            return plan
     is_dense = _at_most(elements, 2**30) and _at_most(
         out_size, min(_MAX_PARTITION_SPARSITY * elements, 2**30)
     )
@@ -118,8 +127,7 @@ def plan_scatter(
             Method.PARTITION,
             scratch + 4 * _FIXED_BYTES + _partial_bytes(8 * elements, _MAX_PARTIAL_TABLE_BYTES),
         )
-    entries = math.prod(size for a, size in enumerate(terms) if a not in windows)
     # The kernels' rows are at least this wide.
-    has_rows = len(out) - 1 in windows and out[axis] != 1 and parts == 1
+    has_rows = len(out) - 1 in windows and parts == 1
     most_rows = (elements + out_size) // (out[-1] if has_rows else parts)
     return _plan_rows(method, entries, elements, most_rows)

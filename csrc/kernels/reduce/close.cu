@@ -57,9 +57,10 @@ struct FarPairs {
   Reader reader;
 
   __host__ __device__ Offset count() const { return reader.count(); }
-  __device__ auto start(Offset at) const { return reader.start(at); }
-  __device__ uint32_t finish(Offset at, const typename Reader::Packs& packs) const {
-    return to_bits(reader.finish(at, packs, op));
+  // A broadcast input may be large, so its reads start early too.
+  __device__ auto start(Offset at) const { return reader.finish(at, reader.start(at)); }
+  __device__ uint32_t finish(Offset, const typename Reader::Packs& packs) const {
+    return to_bits(reader.apply(packs, op));
   }
 };
 

@@ -51,7 +51,32 @@ class Tally {
     }
   }
 
+  // For results that no others meet: a byte for each from `first` on, of which `left` exist.
+  template <int kLanes>
+  __device__ void report_all(Offset first, Pack<kLanes> counts, Offset left) const {
+    if (width_ == 1) {
+      for (uint32_t& word : counts.words) word = nonzero_bytes(word) ^ says_none_ * 0x01010101u;
+      counts.store_up_to(out_ + first, left);
+    } else if (width_ == 4) {
+      store_widened<4>(first, counts, left);
+    } else {
+      store_widened<8>(first, counts, left);
+    }
+  }
+
  private:
+  template <int kWidth, int kLanes>
+  __device__ void store_widened(Offset first, const Pack<kLanes>& counts, Offset left) const {
+    constexpr int kAtOnce = lesser(kVectorBytes / kWidth, kLanes);
+#pragma unroll
+    for (int lane = 0; lane < kLanes; lane += kAtOnce) {
+      Pack<kAtOnce * kWidth> wide;
+      for (int i = 0; i < kAtOnce; ++i)
+        wide.set(i, to_pack(UnsignedOf<kWidth>(counts.template get<uint8_t>(lane + i))));
+      if (lane < left) wide.store_up_to(out_ + (first + lane) * kWidth, (left - lane) * kWidth);
+    }
+  }
+
   template <class Count>
   __device__ void add(Count* total, uint32_t count) const {
     if (is_shared_) {

@@ -1,132 +1,7 @@
+#include "kernels/reduce/columns.cuh"
 #include "kernels/reduce/reduce.h"
-#include "kernels/reduce/tally.cuh"
 
 namespace gpuops {
-namespace {
-
-constexpr int kUnroll = 4;
-constexpr int kBlocksPerMultiprocessor = 8;
-constexpr int kMaxMerged = 1024;
-// Steps that a byte can count.
-constexpr int kMaxByteSteps = 255 / kUnroll * kUnroll;
-
-// A thread counts one vector of columns down a piece of the axis. Narrow rows are taken `fold` at a
-// time, as one row that spans the block, and their counts are added up at the end.
-template <class Offset>
-struct ColumnCount {
-  Source<Offset> source;
-  Truth truth;
-  Tally<Offset> tally;
-  Offset inner, slab_size, piece_size;  // In elements.
-  uint32_t fold, strip_width;
-  Divisor<Offset> merged;  // Neighbouring columns that belong to one result.
-  Divisor<uint32_t> strips, pieces;
-};
-
-template <int kBytes, class Offset>
-__global__ void __launch_bounds__(kBlockThreads) count_in_columns(ColumnCount<Offset> job) {
-  constexpr int kLanes = kVectorBytes / kBytes;
-  const auto [slab_piece, strip] = job.strips.divide(blockIdx.x);
-  const auto [slab, piece] = job.pieces.divide(slab_piece);
-  const Offset row_size = job.inner * job.fold, first_column = Offset{strip} * job.strip_width;
-  const uint32_t width = lesser<Offset>(row_size - first_column, job.strip_width),
-                 column = threadIdx.x * kLanes;
-  const Offset origin = slab * job.slab_size,
-               end = origin + lesser<Offset>((piece + 1) * job.piece_size, job.slab_size);
-
-  uint32_t* const counts = reinterpret_cast<uint32_t*>(dynamic_shared_memory());
-  // One spare word for each lane's worth keeps neighbouring threads in different banks.
-  const auto count_of = [&](uint32_t i) -> uint32_t& { return counts[i + i / kWarpSize]; };
-  if (column < width) {
-    for (int i = 0; i < kLanes; ++i) count_of(column + i) = 0;
-    for (Offset at = origin + piece * job.piece_size + first_column + column; at < end;) {
-      Pack<kLanes> sums{};
-      for (int step = 0; step < kMaxByteSteps && at < end;
-           step += kUnroll, at += kUnroll * row_size) {
-        Window<kVectorBytes> windows[kUnroll];
-        const auto lanes = [&](int u) {
-          return at + u * row_size < end ? int(lesser<Offset>(end - at - u * row_size, kLanes)) : 0;
-        };
-#pragma unroll
-        for (int u = 0; u < kUnroll; ++u)
-          windows[u] = job.source.template fetch<kVectorBytes>((at + u * row_size) * kBytes, 0,
-                                                               lanes(u) * kBytes);
-#pragma unroll
-        for (int u = 0; u < kUnroll; ++u) {
-          Pack<kLanes> bools = job.truth.template of<kBytes>(windows[u].template aligned<kBytes>());
-          if (lanes(u) < kLanes) bools.blend({}, lanes(u), kLanes);
-          for (int i = 0; i < bools.kWords; ++i) sums.words[i] += bools.words[i];
-        }
-      }
-#pragma unroll
-      for (int i = 0; i < kLanes; ++i) count_of(column + i) += sums.template get<uint8_t>(i);
-    }
-  }
-  __syncthreads();
-  const uint32_t results = width / job.fold;
-  for (uint32_t rows = job.fold; rows > 1; rows = ceil_div(rows, 2)) {
-    for (uint32_t i = threadIdx.x; i < rows / 2 * results; i += blockDim.x)
-      count_of(i) += count_of(i + ceil_div(rows, 2) * results);
-    __syncthreads();
-  }
-  if (job.merged.value() == 1) {
-#pragma unroll 4
-    for (uint32_t i = threadIdx.x; i < results; i += blockDim.x)
-      job.tally.report(slab * job.inner + first_column + i, count_of(i));
-    return;
-  }
-  const int merged = job.merged.value(), skew = job.merged.divide(first_column).remainder;
-  for (int i = threadIdx.x * merged - skew; i < int(results); i += blockDim.x * merged) {
-    const uint32_t first = greater(i, 0);
-    uint32_t sum = count_of(first);
-#pragma unroll 1
-    for (int next = first + 1; next < lesser<int>(i + merged, results); ++next)
-      sum += count_of(next);
-    job.tally.report(slab * job.inner + first_column + first, sum);
-  }
-}
-
-template <int kBytes, class Offset>
-cudaError_t count_columns(const Array& x, Truth truth, const ReducedAxis& axis, Tally<Offset> tally,
-                          cudaStream_t stream) {
-  constexpr int64_t kLanes = kVectorBytes / kBytes, kBlockWidth = kBlockThreads * kLanes;
-  // Each thread should take several steps, to repay the sums at the end.
-  constexpr int64_t kMinSteps = 8 * kUnroll;
-  const int64_t fold =
-      clamp<int64_t>(lesser(kBlockWidth / axis.inner, axis.size / kUnroll), 1, kBlockWidth);
-  const int64_t row_size = axis.inner * fold, rows = ceil_div(axis.size, fold),
-                strips = ceil_div(row_size, kBlockWidth);
-  const int64_t strip_width = round_up(ceil_div(row_size, strips), kLanes);
-  const int threads = round_up<int>(strip_width / kLanes, kWarpSize);
-  const int64_t wanted =
-      clamp<int64_t>(kBlocksPerMultiprocessor * multiprocessor_count() / (axis.outer * strips), 1,
-                     ceil_div(rows, kMinSteps));
-  const int64_t rows_per_piece =
-      lesser<int64_t>(round_up(ceil_div(rows, wanted), kUnroll), (int64_t{1} << 31) / fold);
-  const int64_t pieces = ceil_div(rows, rows_per_piece);
-  // Adding these up first spares atomics, as long as a thread has few to add and they cannot
-  // overflow.
-  const bool merges = axis.results[0].strides[0] == 0 && axis.results[0].size <= kMaxMerged &&
-                      rows_per_piece * fold * kMaxMerged <= UINT32_MAX;
-  const int64_t merged = merges ? axis.results[0].size : 1;
-  GPUOPS_TRY(tally.prepare(pieces > 1, stream));
-  const ColumnCount<Offset> job{.source = Source<Offset>(x),
-                                .truth = truth,
-                                .tally = tally,
-                                .inner = Offset(axis.inner),
-                                .slab_size = Offset(axis.size * axis.inner),
-                                .piece_size = Offset(lesser(rows_per_piece, rows) * row_size),
-                                .fold = uint32_t(fold),
-                                .strip_width = uint32_t(strip_width),
-                                .merged = Divisor<Offset>(merged),
-                                .strips = Divisor<uint32_t>(ceil_div(row_size, strip_width)),
-                                .pieces = Divisor<uint32_t>(pieces)};
-  const int64_t shared_bytes = (strip_width + strip_width / kWarpSize + 1) * sizeof(uint32_t);
-  return launch(count_in_columns<kBytes, Offset>,
-                {axis.outer * pieces * job.strips.value(), threads, shared_bytes}, stream, job);
-}
-
-}  // namespace
 
 cudaError_t reduce_truth(const Array& x, Truth truth, const Array& out, cudaStream_t stream) {
   if (x.bytes() == 0) return cudaMemsetAsync(out.data, truth.negate, out.bytes(), stream);
@@ -146,12 +21,14 @@ cudaError_t reduce_truth(const Array& x, Truth truth, const Array& out, cudaStre
     axis.results.add(layout[i]);
   }
   // The column kernel steps a few rows past the end.
-  const int64_t reach = x.bytes() + kUnroll * axis.inner * x.dtype.bytes;
+  const int64_t reach = x.bytes() + columns::kUnroll * axis.inner * x.dtype.bytes;
   return dispatch_offset({reach, out.bytes()}, [&]<class Offset>() {
     const Tally<Offset> tally(out, truth.negate, axis);
     return dispatch_width(x.dtype.bytes, [&]<int kBytes>() {
+      if (columns::has_short_axis<kBytes>(axis, out))
+        return columns::count_short_axis<kBytes>(x, truth, axis, tally, stream);
       if (axis.inner > 1 && axis.size * axis.inner > kMaxTiledSlab)
-        return count_columns<kBytes>(x, truth, axis, tally, stream);
+        return columns::count_columns<kBytes>(x, truth, axis, tally, stream);
       return count_hits(TrueElements<kBytes, Offset>{Source<Offset>(x), truth}, axis, tally,
                         stream);
     });

@@ -1,6 +1,5 @@
 // A group of lanes adds up a bag on its own.
-#include "kernels/scatter/bags.h"
-
+#include "kernels/scatter/short_runs.h"
 #include "kernels/scatter/strip.cuh"
 
 namespace gpuops {
@@ -89,7 +88,7 @@ cudaError_t run(const ScatterJob& job, const RowLayout& layout) {
 
 }  // namespace
 
-bool suits_bags(const ScatterJob& job, const RowLayout& layout) {
+bool has_short_bags(const ScatterJob& job, const RowLayout& layout) {
   // A long run is better shared out, unless there are enough to fill a GPU.
   constexpr int64_t kShortRun = 64, kManyBytes = 2 << 20;
   return job.method == ScatterMethod::kPresortedComplete && job.weighted &&
@@ -99,8 +98,8 @@ bool suits_bags(const ScatterJob& job, const RowLayout& layout) {
 
 cudaError_t sum_bags(const ScatterJob& job, const RowLayout& layout) {
   return dispatch_summable(job.dtype, [&]<class T>(T) {
-    return layout.width * sizeof(T) % kVectorBytes == 0 ? run<T, Columns::kVector>(job, layout)
-                                                        : run<T, Columns::kStrided>(job, layout);
+    return layout.has_vectors(sizeof(T)) ? run<T, Columns::kVector>(job, layout)
+                                         : run<T, Columns::kStrided>(job, layout);
   });
 }
 

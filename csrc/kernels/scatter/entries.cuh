@@ -16,6 +16,10 @@ struct RowLayout {
 
   int64_t update_row_size() const { return column_stride ? width : 1; }
 
+  bool has_vectors(int element_bytes) const {
+    return column_stride == 1 && width * element_bytes % kVectorBytes == 0;
+  }
+
   explicit RowLayout(const ScatterJob& job) {
     Layout<2> windows;
     const auto is_window = [](const auto& strides) {
@@ -25,12 +29,13 @@ struct RowLayout {
     for (const auto& [size, strides] : job.axes) {
       if (is_window(strides)) windows.add({size, {strides[kOut], strides[kUpdate]}});
     }
-    // A row lies inside the indexed axis, and inside every summed one.
+    // A row lies inside the indexed axis, unless that has size 1, and inside every summed one.
     const auto row = windows[0];
     const auto is_outside_row = [&](const auto& axis) {
       return axis.size == 1 || is_window(axis.strides) || axis.strides[kUpdate] % row.size == 0;
     };
-    const bool has_rows = row.strides[0] == 1 && job.step % row.size == 0 &&
+    const bool has_rows = row.strides[0] == 1 &&
+                          (job.step % row.size == 0 || job.out.shape[job.axis] == 1) &&
                           (row.strides[1] == 0 ||
                            (row.strides[1] == 1 && std::ranges::all_of(job.axes, is_outside_row)));
     if (has_rows) width = row.size, column_stride = row.strides[1];
@@ -60,7 +65,7 @@ struct Entries {
   Entries(const ScatterJob& job, const RowLayout& layout)
       : count(layout.entries.count()),
         indices(job.positions()),
-        rows_per_position(job.step / layout.width),
+        rows_per_position(ceil_div(job.step, layout.width)),
         lookup(job, layout.update_row_size()),
         offsets(layout.entries) {}
 

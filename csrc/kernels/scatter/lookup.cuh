@@ -11,8 +11,9 @@ struct Lookup {
   static constexpr Offset kSkipped = kOutside<Offset>, kFilled = kSkipped - 1;
 
   Integers sources;
-  const void* weights = nullptr;  // Null if the scatter has none.
   int64_t source_count = 0;
+  bool counts_back = false;
+  const void* weights = nullptr;  // Null if the scatter has none.
   Offset source_step = 0;
   Pack<kVectorBytes> fill{};
 
@@ -22,6 +23,7 @@ struct Lookup {
     if (!job.weighted) return;
     weights = job.weighted->weights.data;
     source_count = job.updates.shape[job.axis];
+    counts_back = job.weighted->counts_back;
     source_step = job.source_step / unit;
     fill = job.weighted->fill;
   }
@@ -38,9 +40,10 @@ struct Lookup {
     sources.load(places, found);
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      places[i] = at[i][kUpdate] + Offset(found[i]) * source_step;
-      if (uint64_t(found[i]) >= uint64_t(source_count))
-        places[i] = found[i] < 0 ? kSkipped : kFilled;
+      const int64_t row = found[i] + (counts_back && found[i] < 0 ? source_count : 0);
+      places[i] = at[i][kUpdate] + Offset(row) * source_step;
+      if (uint64_t(row) >= uint64_t(source_count))
+        places[i] = row < 0 && !counts_back ? kSkipped : kFilled;
     }
   }
 

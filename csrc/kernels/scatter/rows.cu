@@ -1,7 +1,7 @@
 // A scatter of rows: brings equal keys together, sums each run, and zeroes the rows left unnamed.
 #include "core/status.h"
-#include "kernels/scatter/bags.h"
 #include "kernels/scatter/order.h"
+#include "kernels/scatter/short_runs.h"
 #include "kernels/scatter/sum_runs.cuh"
 
 namespace gpuops {
@@ -61,9 +61,9 @@ cudaError_t scatter_rows_of(const ScatterJob& job, Scratch scratch) {
   // Billions of rows are rare enough for the most general variant.
   if (!fits_32_bits(most_rows))
     return sum_rows<T, uint64_t, Columns::kStrided>(job, layout, scratch);
-  if (suits_bags(job, layout)) return sum_bags(job, layout);
-  const auto is_aligned = [](int64_t elements) { return elements * sizeof(T) % kVectorBytes == 0; };
-  if (layout.column_stride == 1 && is_aligned(layout.width))
+  if (has_short_bags(job, layout)) return sum_bags(job, layout);
+  if (has_few_entries(job, layout)) return sum_few_entries(job, layout);
+  if (layout.has_vectors(sizeof(T)))
     return sum_rows<T, uint32_t, Columns::kVector>(job, layout, scratch);
   return layout.width == 1 ? sum_rows<T, uint32_t, Columns::kSingle>(job, layout, scratch)
                            : sum_rows<T, uint32_t, Columns::kStrided>(job, layout, scratch);

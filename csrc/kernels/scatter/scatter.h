@@ -20,9 +20,10 @@ enum class ScatterMethod : int64_t {
 
 // Rows that are looked up and scaled on their way, instead of lying in order.
 struct WeightedRows {
-  Array sources;            // Along the axis of `updates`. A negative one is skipped.
+  Array sources;            // Along the axis of `updates`.
+  bool counts_back;         // A negative source counts from the end. Otherwise it is skipped.
   Array weights;            // In the type that `updates` is summed in.
-  Pack<kVectorBytes> fill;  // What a source past the end reads.
+  Pack<kVectorBytes> fill;  // What a source out of range reads.
 };
 
 // out[..., indices[..., j, ...], ...] is the sum of updates[..., j, ...] over j, and over each axis
