@@ -225,6 +225,16 @@ def test_few_entries_for_many_columns(scatter_add, without_tables, count, shape)
     assert_rounds(scatter_add(operand, indices, updates, 1, mode="fill"), expected, np.float16)
 
 
+@pytest.mark.parametrize("pattern", PATTERNS)
+@pytest.mark.parametrize("size", [2**15, 50021])
+def test_mapped_partitions(segment_sum, without_tables, pattern, size):
+    data, ids = summable_array((3, 40009), "f4"), skewed_ids(pattern, 3 * 40009, size)
+    ids[::7], ids[3::50] = -1, size
+    operands, mapped = (data, ids.reshape(3, -1)), partial(segment_sum, num_segments=size)
+    expected = map_in_numpy(partial(references.segment_sum, num_segments=size), operands, (0, 0))
+    assert_rounds(jax.vmap(mapped)(*operands), expected, np.float32)
+
+
 def test_sort_scratch_depends_on_the_rows_not_their_width():
     def scratch(width):
         shape = (10**7, width)

@@ -75,8 +75,8 @@ class BroadcastReader<Out(In...), Offset, kBroadcasts>
 template <class Out, class... In, class Offset, bool kBroadcasts, size_t... I>
 class BroadcastReader<Out(In...), Offset, kBroadcasts, std::index_sequence<I...>> {
  public:
-  static constexpr int kInputs = sizeof...(In), kLanes = kLanesOf<Out, In...>;
-  static constexpr bool kReadsByRow = kBroadcasts && kLanes > 4;
+  static constexpr int kInputs = sizeof...(In), kLanes = kLanesOf<Out, In...>, kQuad = 4;
+  static constexpr bool kReadsByRow = kBroadcasts && kLanes > kQuad;
   using Result = Out;
 
   template <class T>
@@ -99,10 +99,13 @@ class BroadcastReader<Out(In...), Offset, kBroadcasts, std::index_sequence<I...>
 
   // Reads the broadcast inputs, which hit in cache. Lanes past the end are unspecified.
   __device__ Packs finish(Offset at, Packs packs) const {
-    if constexpr (kBroadcasts && kLanes <= 4) {
-      read_by_lane(at, packs);
-    } else if constexpr (kBroadcasts) {
-      read_by_row<1>(at, {}, &packs);
+    if constexpr (kBroadcasts) {
+      if (kLanes <= kQuad || row_size_.value() < kQuad) {
+#pragma unroll
+        for (int first = 0; first < kLanes; first += kQuad) read_by_lane(at, first, packs);
+      } else if constexpr (kReadsByRow) {
+        read_by_row<1>(at, {}, &packs);
+      }
     }
     return packs;
   }
@@ -145,8 +148,10 @@ class BroadcastReader<Out(In...), Offset, kBroadcasts, std::index_sequence<I...>
     return kBroadcasts ? Lanes<T>{} : Lanes<T>::splat(element<T>(input, 0));
   }
 
-  // A vector of up to four lanes spans at most two rows, and a load for each lane is cheapest.
-  __device__ void read_by_lane(Offset at, Packs& packs) const {
+  // The four lanes from `first` on span at most two rows. A load for each is cheapest where vectors
+  // or rows are no longer than that.
+  __device__ void read_by_lane(Offset vector, int first, Packs& packs) const {
+    const Offset at = first == 0 || vector + first < count_ ? vector + first : 0;
     const auto place = row_size_.divide(at);
     const Offset in_row = row_size_.value() - place.remainder;
     // Past the last row lie only unspecified lanes, and the first row stands in.
@@ -158,8 +163,8 @@ class BroadcastReader<Out(In...), Offset, kBroadcasts, std::index_sequence<I...>
       const Offset here = origins[0][i] + place.remainder * step,
                    next = origins[1][i] - in_row * step;
 #pragma unroll
-      for (int lane = 0; lane < kLanes; ++lane) {
-        pack.set(lane,
+      for (int lane = 0; lane < lesser(kLanes, kQuad); ++lane) {
+        pack.set(first + lane,
                  element<T>(inputs_[i], (lane == 0 || lane < in_row ? here : next) + lane * step));
       }
     };

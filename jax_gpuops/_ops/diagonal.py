@@ -83,10 +83,11 @@ def _checked_shear(
 
 
 def _shear(function: str, x: jax.Array, offset: Any, width: int, choice: Choice) -> jax.Array:
-    if isinstance(offset, int):
+    known = offset if isinstance(offset, int) else None
+    if known is not None:
         offset = modes.narrow(np.asarray(offset))
     offset = arguments.with_rank(jnp.asarray(offset), x.ndim)
-    return _SHEARS[function](x, offset, width=width, choice=choice)
+    return _SHEARS[function](x, offset, width=width, known=known, choice=choice)
 
 
 # A host offset is compiled in, which spares an eager call the transfer.
@@ -94,33 +95,53 @@ _shear_by_constant = jax.jit(_shear, static_argnums=(0, 2, 3, 4))
 _shear_by_array = jax.jit(_shear, static_argnums=(0, 3, 4))
 
 
-def _shear_signature(x: Aval, offset: Aval, *, width: int) -> Signature:
+def _shear_signature(x: Aval, offset: Aval, *, width: int, **_: Any) -> Signature:
     shape = (*lax.broadcast_shapes(x.shape[:-1], offset.shape[:-1]), width)
     return Signature(shape, x.dtype, x.weak_type, whole_axes=[[-2, -1]])
 
 
-def _shear_xla(function: str, x: jax.Array, offset: jax.Array, *, width: int) -> jax.Array:
+def _by_reshape(x: jax.Array, offset: int, width: int, gathers: bool) -> jax.Array:
+    """For a band inside the wide matrix: read with rows one shorter, it is their first columns."""
+    *batch, rows, in_width = x.shape
+    wide = in_width if gathers else width
+
+    def pad(x: jax.Array, before: int, after: int) -> jax.Array:
+        return lax.pad(x, np.zeros((), x.dtype), [(0, 0, 0)] * (x.ndim - 1) + [(before, after, 0)])
+
+    if gathers:
+        flat = pad(x.reshape(*batch, rows * wide), -offset, offset - rows)
+        return flat.reshape(*batch, rows, wide - 1)[..., :width]
+    flat = pad(x, 0, wide - 1 - in_width).reshape(*batch, rows * (wide - 1))
+    return pad(flat, offset, rows - offset).reshape(*batch, rows, wide)
+
+
+def _shear_xla(
+    function: str, x: jax.Array, offset: jax.Array, *, width: int, known: int | None
+) -> jax.Array:
     rows, in_width = x.shape[-2:]
     gathers = function == "diag_gather"
+    narrow, wide = (width, in_width) if gathers else (in_width, width)
+    is_static = not arguments.is_symbolic(rows + narrow + wide)
+    if known is not None and is_static and 0 < rows - 1 <= known <= wide - narrow:
+        return _by_reshape(x, known, width, gathers)
     dtype = arguments.index_dtype()
     if offset.dtype == f"u{dtype.itemsize}":
         offset = jnp.minimum(offset, np.asarray(np.iinfo(dtype).max, offset.dtype))
     # Beyond these bounds every row is zeros, and within them nothing below overflows.
-    narrow, wide = (width, in_width) if gathers else (in_width, width)
     shift = jnp.clip(offset.astype(dtype), -narrow, rows + wide) - lax.iota(dtype, rows)[:, None]
     columns = lax.iota(dtype, width) + (shift if gathers else -shift)
     return xla_indexing.take(x, jnp.where(columns < 0, in_width, columns), x.ndim - 1, fill=0)
 
 
-def _shear_cuda(function: str, signature: Signature, *operands: jax.Array, width: int) -> jax.Array:
+def _shear_cuda(function: str, signature: Signature, *operands: jax.Array, **_: Any) -> jax.Array:
     return custom_call(f"{function}_v1", signature, *operands)
 
 
 def _shear_transpose_rule(
-    transposed: str, cotangent: Any, x: Any, offset: Any, *, width: int, choice: Choice
+    transposed: str, cotangent: Any, x: Any, offset: Any, *, width: int, **params: Any
 ) -> Any:
     shape = x.aval.shape
-    sheared = _SHEARS[transposed](cotangent, offset, width=shape[-1], choice=choice)
+    sheared = _SHEARS[transposed](cotangent, offset, width=shape[-1], **params)
     return sums.unbroadcast(sheared, shape), None
 
 

@@ -163,7 +163,7 @@ def _to_bool_cuda(signature: Signature, x: jax.Array, *, negate: bool) -> jax.Ar
 to_bool_p = Operation(
     "to_bool",
     signature=lambda x, **_: Signature(x.shape, np.dtype(bool)),
-    xla_lowering=lambda x, *, negate: truth.is_true_xla(x) ^ negate,
+    xla_lowering=lambda x, *, negate: ~truth.is_true_xla(x) if negate else truth.is_true_xla(x),
     cuda_lowering=_to_bool_cuda,
 )
 

@@ -9,7 +9,10 @@ cudaError_t dispatch_path(const Attention& problem, F f) {
 #ifdef GPUOPS_HAS_HOPPER
   // The copy engine takes no empty array.
   const bool has_rows = problem.key.bytes() > 0 && problem.positions.bytes() > 0;
-  if (problem.path == Path::kBest && has_rows &&
+  // One step of narrow heads is all latency, which two portable blocks hide better than one.
+  const bool is_one_step =
+      std::max({problem.query.shape[2], problem.key.shape[2], problem.key.shape[0]}) <= 64;
+  if (problem.path == Path::kBest && has_rows && !is_one_step &&
       device_attribute(cudaDevAttrComputeCapabilityMajor) == 9)
     return f(AttentionKernels<WarpgroupMma>{});
 #endif

@@ -168,21 +168,24 @@ class GradientBlock {
     int element = elements.begin - 1, head = heads.end, head_start = 0, row = 0;
     Range strips{};
     Bounds bounds{};
+    // From a head's strip with this number to the next of this copy.
+    const auto to_own = [&](int number) {
+      const int behind = copy - int(copies.divide(number).remainder);
+      return behind < 0 ? behind + int(copies.value()) : behind;
+    };
     const auto next_head = [&] {
       if (element >= elements.end) return false;
       if (++head >= heads.end) {
-        if (++element >= elements.end) return false;
+        ++element;
+        if (kShears) element += job_.strips_per_head.divide(to_own(element * per_head)).quotient;
+        if (element >= elements.end) return false;
         head = heads.begin;
         bounds = job_.bounds(job_.elements(element));
       }
       head_start = (element * job_.heads.value() + head) * per_head;
       strips =
           Range{queries.begin / kStripRows, queries.end / kStripRows} + head_start & slab_.strips;
-      if constexpr (kShears) {
-        const int behind =
-            copy - int(copies.divide(element * per_head + strips.begin - head_start).remainder);
-        strips.begin += behind < 0 ? behind + copies.value() : behind;
-      }
+      if (kShears) strips.begin += to_own(element * per_head + strips.begin - head_start);
       return true;
     };
     return accumulate_products<Mma, Form>(

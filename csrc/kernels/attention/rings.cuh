@@ -31,7 +31,9 @@ class Rings {
  public:
   static constexpr int kBytes = (kPositionRows + kKeyRows + kValueRows) * kRowBytes;
 
-  __device__ explicit Rings(Range columns) : base_(ptx::shared_base()), columns_(columns) {}
+  __device__ explicit Rings(Range columns)
+      // Through a shuffle, or the compiler would derive it again at each use.
+      : base_(__shfl_sync(kFullWarp, ptx::shared_base(), 0)), columns_(columns) {}
 
   // The keys from the current step on.
   __device__ Range columns() const { return columns_; }

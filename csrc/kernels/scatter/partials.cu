@@ -11,7 +11,7 @@ constexpr int kUnroll = 8;
 // A block takes a strip of one sum's columns; its groups of lanes take the chunks in turn.
 template <class T>
 __global__ void __launch_bounds__(kBlockThreads)
-    add_in_order(Partials<Sum<T>> partials, Output<T> out, int64_t out_elements,
+    add_in_order(Partials<Sum<T>> partials, Output<T> out, int64_t part_size,
                  Divisor<uint32_t> strips, uint32_t lane_bits, uint32_t spacing) {
   using S = Sum<T>;
   using P = Partials<S>;
@@ -20,7 +20,7 @@ __global__ void __launch_bounds__(kBlockThreads)
   const int64_t target = partials.target(first, P::kBegun);
   if (target == P::kUnused) return;
   const LaneGroups threads(lane_bits);
-  const int64_t width = lesser(partials.width, out_elements - target);
+  const int64_t width = lesser(partials.width, part_size - target % part_size);
   const auto column = [&](int i) {
     return (int64_t{strip} * kColumnsPerLane + i) * threads.lanes + threads.lane;
   };
@@ -67,21 +67,22 @@ __global__ void __launch_bounds__(kBlockThreads)
       for (int i = 0; i < kColumnsPerLane; ++i) sums[i] += shared[i][threadIdx.x + half];
     }
   }
-  for (int i = 0; i < kColumnsPerLane; ++i) {
-    if (threads.group == 0 && column(i) < width) out.write(target + column(i), sums[i]);
-  }
+  int64_t places[kColumnsPerLane];
+  for (int i = 0; i < kColumnsPerLane; ++i)
+    places[i] = column(i) < width ? target + column(i) : kOutside<int64_t>;
+  if (threads.group == 0) out.write(places, sums);
 }
 
 }  // namespace
 
 template <class T>
-cudaError_t add_partials(const Partials<Sum<T>>& partials, const Output<T>& out,
-                         int64_t out_elements, PartialsPlan plan, cudaStream_t stream) {
+cudaError_t add_partials(const Partials<Sum<T>>& partials, const Output<T>& out, int64_t part_size,
+                         PartialsPlan plan, cudaStream_t stream) {
   const int lane_bits =
       lane_bits_for(ceil_div(partials.width, kColumnsPerLane), kBlockThreads / plan.groups);
   const int64_t strips = ceil_div(partials.width, kColumnsPerLane << lane_bits);
   return launch(add_in_order<T>, {partials.chunks / plan.spacing * strips}, stream, partials, out,
-                out_elements, Divisor<uint32_t>(strips), lane_bits, plan.spacing);
+                part_size, Divisor<uint32_t>(strips), lane_bits, plan.spacing);
 }
 
 #define GPUOPS_INSTANTIATE(T)                                                           \

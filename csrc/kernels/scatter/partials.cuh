@@ -2,6 +2,7 @@
 // the ids; each chunk leaves its unfinished sums here, and a second kernel adds them in order.
 #pragma once
 
+#include "core/indices.h"
 #include "core/launch.cuh"
 #include "core/numbers.cuh"
 #include "core/scratch.h"
@@ -13,11 +14,20 @@ struct Output {
   T* data;
   bool accumulates;
 
-  __device__ void write(int64_t at, Sum<T> sum) const {
-    if (!accumulates) {
-      data[at] = T(Sum<T>{} + sum);
-    } else if (!is_empty_sum(sum)) {
-      data[at] = T(Sum<T>(data[at]) + sum);
+  // All old values are read before any is written, so that the reads overlap.
+  template <class Offset, int N>
+  __device__ void write(const Offset (&at)[N], const Sum<T> (&sums)[N]) const {
+    T old[N] = {};
+    const auto changes = [&](int i) {
+      return at[i] != kOutside<Offset> && !(accumulates && is_empty_sum(sums[i]));
+    };
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      if (accumulates && changes(i)) old[i] = data[at[i]];
+    }
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      if (changes(i)) data[at[i]] = T(Sum<T>(old[i]) + sums[i]);
     }
   }
 };
@@ -54,9 +64,9 @@ struct PartialsPlan {
   int64_t spacing = 1;  // Sums begin only in chunks this far apart.
 };
 
-// Rows are cut short at the end of the output.
+// Rows are cut short at each multiple of `part_size` in the output.
 template <class T>
-cudaError_t add_partials(const Partials<Sum<T>>& partials, const Output<T>& out,
-                         int64_t out_elements, PartialsPlan plan, cudaStream_t stream);
+cudaError_t add_partials(const Partials<Sum<T>>& partials, const Output<T>& out, int64_t part_size,
+                         PartialsPlan plan, cudaStream_t stream);
 
 }  // namespace gpuops

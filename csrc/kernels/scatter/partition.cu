@@ -13,6 +13,9 @@ constexpr int kUnroll = 4;
 // CUB sorts this many bits in a pass.
 constexpr int kRadixBits = 8;
 constexpr int kMinBinBits = 8;
+constexpr uint64_t kTermsPerBucket = 2048;
+
+constexpr uint32_t kDropped = 1u << 31;
 
 template <class T>
 using Carried = UnsignedOf<greater<int>(sizeof(T), 2)>;
@@ -39,18 +42,36 @@ __global__ void __launch_bounds__(kBlockThreads)
 #pragma unroll
   for (int i = 0; i < kUnroll; ++i) {
     if (term[i] == count) break;
-    pairs.keys[term[i]] = rows[i] == kOutside<uint32_t> ? kNoBin : rows[i] * step + at[i][2];
+    pairs.keys[term[i]] =
+        rows[i] == kOutside<uint32_t> ? kDropped | at[i][2] : rows[i] * step + at[i][2];
     pairs.values[term[i]] = values[i];
   }
 }
 
-// A key past the end of the output is a dropped term, and may be in any bucket.
+// The output is a stack of parts whose terms come in order, and so need no sorting apart. A key
+// holds a part above `place_bits`, and a place in it below. A bucket is a range of one part.
 struct Buckets {
   uint32_t* starts;  // One for each bucket, and the end.
-  uint32_t count, bin_bits, key_mask;
+  uint32_t count, ranges, bin_bits, place_bits, part_size;
+  Divisor<uint32_t> parts;
+
+  __device__ uint32_t place(uint32_t key) const { return key & ((1u << place_bits) - 1); }
+
+  // Any other key is a dropped term, and may be in any bucket.
+  __device__ bool holds(uint32_t key) const {
+    return key >> place_bits < parts.value() && place(key) < part_size;
+  }
 
   __device__ uint32_t of(uint32_t key) const {
-    return lesser((key & key_mask) >> bin_bits, count - 1);
+    return lesser(place(key) >> bin_bits, ranges - 1) * parts.value() +
+           lesser((key & ~kDropped) >> place_bits, parts.value() - 1);
+  }
+
+  // Where a bucket's bins start in the output, and how many of them exist.
+  __device__ std::pair<int64_t, uint32_t> bins_of(uint32_t bucket) const {
+    const auto [range, part] = parts.divide(bucket);
+    const uint32_t first = range << bin_bits;
+    return {part * part_size + first, lesser(1u << bin_bits, part_size - first)};
   }
 };
 
@@ -68,7 +89,7 @@ struct BucketScatter {
   Buckets buckets;
   Output<T> out;
   Partials<Sum<T>> partials;
-  uint32_t out_elements, terms_per_chunk;
+  uint32_t terms_per_chunk;
 };
 
 // A piece runs from the start of a chunk or of a bucket to the next start of either. The first
@@ -84,7 +105,7 @@ __global__ void __launch_bounds__(kBlockThreads) sum_buckets(BucketScatter<T> jo
                                        : blockIdx.x - job.partials.chunks;
   const uint32_t begin = starts_chunk ? blockIdx.x * chunk_size : starts[bucket];
   const uint32_t chunk = begin / chunk_size, chunk_end = (chunk + 1) * chunk_size;
-  const int64_t target = int64_t{bucket} * bins;
+  const auto [target, count] = job.buckets.bins_of(bucket);
   if (starts_chunk) {
     const bool continues = starts[bucket] < begin;
     if (threadIdx.x == 0) {
@@ -94,7 +115,7 @@ __global__ void __launch_bounds__(kBlockThreads) sum_buckets(BucketScatter<T> jo
                                 : job.buckets.count;
       const bool begins =
           next < job.buckets.count && begin <= starts[next] && starts[next] < chunk_end;
-      job.partials.target(chunk, P::kBegun) = begins ? int64_t{next} * bins : P::kUnused;
+      job.partials.target(chunk, P::kBegun) = begins ? job.buckets.bins_of(next).first : P::kUnused;
     }
     if (!continues) return;
   }
@@ -102,32 +123,52 @@ __global__ void __launch_bounds__(kBlockThreads) sum_buckets(BucketScatter<T> jo
 #pragma unroll
     for (int s = 0; s < kTableSteps; ++s) {
       const uint32_t key = job.pairs.keys[positions[s]];
-      terms.bins[s] = key < job.out_elements ? key & (bins - 1) : kNoBin;
+      terms.bins[s] = job.buckets.holds(key) ? key & (bins - 1) : kNoBin;
       terms.values[s][0] = S(bit_cast<T>(UnsignedOf<sizeof(T)>(job.pairs.values[positions[s]])));
     }
   };
   const uint32_t bucket_end = starts[bucket + 1];
   const S* table = sum_into_table<S, 1>(begin, lesser(bucket_end, chunk_end), bins, load);
 
-  const uint32_t count = lesser<int64_t>(bins, job.out_elements - target);
-  if (starts_chunk || bucket_end > chunk_end) {
-    S* const row = job.partials.row(chunk, starts_chunk ? P::kContinued : P::kBegun);
-    for (uint32_t i = threadIdx.x; i < count; i += blockDim.x) row[i] = table[i];
-  } else {
-    for (uint32_t i = threadIdx.x; i < count; i += blockDim.x) job.out.write(target + i, table[i]);
+  S* const partial = starts_chunk || bucket_end > chunk_end
+                         ? job.partials.row(chunk, starts_chunk ? P::kContinued : P::kBegun)
+                         : nullptr;
+  write_table(table, count, Output<T>{job.out.data + target, job.out.accumulates}, partial,
+              [](uint32_t bin) { return bin; });
+}
+
+// How many parts the outermost axes make, where those are large enough to fill tables.
+int64_t count_parts(const ScatterJob& job) {
+  constexpr int64_t kMinPartSize = 1 << 15;
+  int64_t parts = 1;
+  for (int i = job.axes.size() - 1; i > job.indexed_axis; --i) {
+    const auto& [size, strides] = job.axes[i];
+    if (size > 1 && strides[kOut] < kMinPartSize) break;
+    parts *= size;
   }
+  return parts;
 }
 
 template <class T>
-cudaError_t run(const ScatterJob& job, const Layout<3>& terms, Scratch scratch) {
+cudaError_t run(const ScatterJob& job, Scratch scratch) {
   using S = Sum<T>;
-  const uint32_t count = terms.count(), out_elements = job.out_elements();
   constexpr int kMaxBinBits = std::bit_width(kMaxTableBytes / sizeof(S)) - 1;
-  // The smallest tables that the fewest passes allow.
-  const int key_bits = greater<int>(std::bit_width(out_elements - 1), kMaxBinBits + 1);
-  const int bin_bits =
-      greater(key_bits - round_up(key_bits - kMaxBinBits, kRadixBits), kMinBinBits);
-  const uint32_t bins = 1u << bin_bits, bucket_count = ceil_div(out_elements, bins);
+  const int64_t parts = count_parts(job), part_size = job.out_elements() / parts;
+  const int key_bits = greater<int>(std::bit_width(uint64_t(part_size - 1)), kMaxBinBits + 1);
+  Layout<3> terms;
+  for (const auto& [size, strides] : job.axes) {
+    const int64_t to_key = (strides[kOut] / part_size << key_bits) + strides[kOut] % part_size;
+    terms.add({size, {strides[kIndex], strides[kUpdate], to_key}});
+  }
+  if (!terms.fits() || !fits_32_bits(terms.count()) || parts << key_bits > kDropped)
+    return cudaErrorNotSupported;
+  const uint32_t count = terms.count();
+  // The smallest tables that the fewest passes allow, and that have enough terms to fill a block.
+  const int filled_bits = std::bit_width(kTermsPerBucket * job.out_elements() / count);
+  const int bin_bits = greater(key_bits - round_up(key_bits - kMaxBinBits, kRadixBits),
+                               clamp(filled_bits, kMinBinBits, kMaxBinBits - 1));
+  const uint32_t bins = 1u << bin_bits, ranges = ceil_div(part_size, bins);
+  const uint32_t bucket_count = parts * ranges;
 
   // A plain segment_sum's ids and values are the pairs already.
   const bool has_pairs = job.mode == Mode::kDrop && job.indices.dtype.bytes == sizeof(uint32_t) &&
@@ -137,8 +178,13 @@ cudaError_t run(const ScatterJob& job, const Layout<3>& terms, Scratch scratch) 
   Listed pairs = has_pairs ? Listed{reinterpret_cast<uint32_t*>(job.indices.data),
                                     reinterpret_cast<Carried<T>*>(job.updates.data), true}
                            : Listed::take(scratch, count);
-  const Buckets buckets{scratch.take<uint32_t>(bucket_count + 1), bucket_count, uint32_t(bin_bits),
-                        (1u << key_bits) - 1};
+  const Buckets buckets{.starts = scratch.take<uint32_t>(bucket_count + 1),
+                        .count = bucket_count,
+                        .ranges = ranges,
+                        .bin_bits = uint32_t(bin_bits),
+                        .place_bits = uint32_t(key_bits),
+                        .part_size = uint32_t(part_size),
+                        .parts = Divisor<uint32_t>(parts)};
   if (!scratch.fits()) return kScratchTooSmall;
   if (!has_pairs) {
     GPUOPS_TRY(launch(list_terms<sizeof(T), Carried<T>>, {FlatTiling<kUnroll>::blocks(count)},
@@ -160,23 +206,17 @@ cudaError_t run(const ScatterJob& job, const Layout<3>& terms, Scratch scratch) 
                                  .buckets = buckets,
                                  .out = {reinterpret_cast<T*>(job.out.data), job.accumulates()},
                                  .partials = Partials<S>::take(scratch, chunks, bins),
-                                 .out_elements = out_elements,
+
                                  .terms_per_chunk = terms_per_chunk};
   GPUOPS_TRY(launch(sum_buckets<T>, {chunks + bucket_count, threads, bins * int64_t{sizeof(S)}},
                     job.stream, scatter));
-  return add_partials(scatter.partials, scatter.out, out_elements, {.groups = 4}, job.stream);
+  return add_partials(scatter.partials, scatter.out, part_size, {.groups = 4}, job.stream);
 }
 
 }  // namespace
 
 cudaError_t scatter_partitioned(const ScatterJob& job, Scratch scratch) {
-  Layout<3> terms;
-  for (const auto& [size, strides] : job.axes) {
-    terms.add({size, {strides[kIndex], strides[kUpdate], strides[kOut]}});
-  }
-  if (!terms.fits() || !fits_32_bits(greater(terms.count(), job.out_elements())))
-    return cudaErrorNotSupported;
-  return dispatch_summable(job.dtype, [&]<class T>(T) { return run<T>(job, terms, scratch); });
+  return dispatch_summable(job.dtype, [&]<class T>(T) { return run<T>(job, scratch); });
 }
 
 }  // namespace gpuops

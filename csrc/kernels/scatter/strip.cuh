@@ -106,9 +106,9 @@ struct Strip {
         values.set(i, to_pack(T(S(old.template get<T>(i)) + sums.of[i])));
       values.store(address);
     } else {
-      for (int i = 0; i < kCount; ++i) {
-        if (i < count) out.write(target + first + i * step, sums.of[i]);
-      }
+      int32_t places[kCount];
+      for (int i = 0; i < kCount; ++i) places[i] = i < count ? i * step : kOutside<int32_t>;
+      Output<T>{out.data + target + first, out.accumulates}.write(places, sums.of);
     }
   }
 

@@ -84,13 +84,10 @@ __global__ void __launch_bounds__(kBlockThreads)
   const Offset target = origin[kOut] + first_row * job.step;
   // A box that is cut outside the indexed axis goes on past its rows.
   const uint32_t count = greater(rows * width, columns_end);
-#pragma unroll 4
-  for (uint32_t i = threadIdx.x; i < count; i += blockDim.x) {
-    const auto [row, column] = job.width.divide(i);
-    if (column >= columns_end) continue;
-    const Offset at = target + row * job.step + column;
-    is_whole ? job.out.write(at, table[i]) : void(partial[at] = table[i]);
-  }
+  write_table(table, count, job.out, is_whole ? nullptr : partial, [&](uint32_t bin) {
+    const auto [row, column] = job.width.divide(bin);
+    return column < columns_end ? target + row * job.step + column : kOutside<Offset>;
+  });
   if (!is_whole && target == 0 && threadIdx.x == 0) {
     job.partials.target(chunk, P::kBegun) = chunk == 0 ? 0 : P::kUnused;
     job.partials.target(chunk, P::kContinued) = chunk == 0 ? P::kUnused : 0;

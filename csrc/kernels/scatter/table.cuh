@@ -2,8 +2,8 @@
 // up the terms that share a bin, and then the warps take turns to add theirs to the table.
 #pragma once
 
-#include "core/launch.cuh"
-#include "core/numbers.cuh"
+#include "core/turns.cuh"
+#include "kernels/scatter/partials.cuh"
 
 namespace gpuops {
 
@@ -92,7 +92,8 @@ __device__ const S* sum_into_table(Offset begin, Offset end, uint32_t bin_count,
   for (uint32_t i = threadIdx.x; i < kChannels * bin_count; i += blockDim.x)
     table[i] = empty_sum<S>();
   __syncthreads();
-  const uint32_t warp = threadIdx.x / kWarpSize, warps = blockDim.x / kWarpSize;
+  const uint32_t warp = __shfl_sync(kFullWarp, threadIdx.x / kWarpSize, 0),
+                 warps = blockDim.x / kWarpSize;
   for (Offset round = begin; round < end; round += kTableSteps * blockDim.x) {
     const auto position = [&](int s) {
       return round + (warp * kTableSteps + s) * kWarpSize + threadIdx.x % kWarpSize;
@@ -110,14 +111,34 @@ __device__ const S* sum_into_table(Offset begin, Offset end, uint32_t bin_count,
       terms.add_in_any_order(table, bin_count);
     } else {
       terms.combine(32 - __clz(bin_count - 1));
-      for (uint32_t turn = 0; turn < warps; ++turn) {
-        if (turn == warp) terms.add_to(table, bin_count);
-        __syncthreads();
-      }
+      // A warp waits only for the one before it, and so loads its next terms while others add.
+      if (warp > 0 || round != begin) await_turn(warp);
+      terms.add_to(table, bin_count);
+      if (warp + 1 < warps || end - round > kTableSteps * blockDim.x) give_turn((warp + 1) % warps);
     }
   }
   __syncthreads();
   return table;
+}
+
+// Collective: writes the table's first `count` bins, to `partial` unless that is null.
+// `place_of(bin)` is a bin's offset in either, or kOutside.
+template <class T, class PlaceOf>
+__device__ void write_table(const Sum<T>* table, uint32_t count, const Output<T>& out,
+                            Sum<T>* partial, PlaceOf place_of) {
+  using Offset = decltype(place_of(0));
+  for (uint32_t first = threadIdx.x; first < count; first += kTableSteps * blockDim.x) {
+    Offset places[kTableSteps];
+    Sum<T> sums[kTableSteps];
+#pragma unroll
+    for (int s = 0; s < kTableSteps; ++s) {
+      const uint32_t bin = first + s * blockDim.x;
+      places[s] = bin < count ? place_of(bin) : kOutside<Offset>;
+      sums[s] = table[lesser(bin, count - 1)];
+      if (partial && places[s] != kOutside<Offset>) partial[places[s]] = sums[s];
+    }
+    if (!partial) out.write(places, sums);
+  }
 }
 
 // Large tables leave room for few blocks, which then need more warps to hide their loads.

@@ -43,7 +43,7 @@ def attend(problem: Problem, options: Options) -> jax.Array:
     )
 
     band = diag_gather_p(
-        scores(position_bias, positions), offset, width=keys, choice=Choice(NAME, "xla")
+        scores(position_bias, positions), offset, width=keys, known=None, choice=Choice(NAME, "xla")
     )
     logits = jnp.where(
         seen, (scores(content_bias, key) + band) * options.scale, jnp.finfo(wide).min
