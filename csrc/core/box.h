@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
-#include <utility>
 #include <vector>
 
 #include "core/geometry.h"
@@ -88,11 +87,9 @@ inline Box plan_box(std::vector<BoxAxis> axes, int unit_bytes, int64_t most_unit
   using namespace box_detail;
   Box box{std::move(axes)};
   lay_out(box, unit_bytes);
-  // Past this an axis gains little, and leaving room for another fills the box more finely.
-  int64_t longest = 2048 / unit_bytes;
   const auto grow_first_of = [&](const std::vector<int>& order) {
-    const auto partial = std::ranges::find_if(
-        order, [&](int i) { return box.axes[i].extent < lesser(box.axes[i].size, longest); });
+    const auto partial =
+        std::ranges::find_if(order, [&](int i) { return box.axes[i].extent < box.axes[i].size; });
     if (partial == order.end()) return false;
     Box grown = box;
     BoxAxis& axis = grown.axes[*partial];
@@ -116,8 +113,7 @@ inline Box plan_box(std::vector<BoxAxis> axes, int unit_bytes, int64_t most_unit
   while (true) {
     const bool input_first = 2 * box.in_run_bytes <= box.out_run_bytes + kVectorBytes;
     if (!grow_first_of(input_first ? input_order : output_order) &&
-        !grow_first_of(input_first ? output_order : input_order) &&
-        std::exchange(longest, most_units) == most_units)
+        !grow_first_of(input_first ? output_order : input_order))
       break;
   }
   overlap_misaligned_runs(box);

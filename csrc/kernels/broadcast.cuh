@@ -16,6 +16,8 @@ namespace gpuops {
 template <class Out, class... In>
 inline constexpr int kLanesOf = kVectorBytes / std::max({sizeof(Out), sizeof(In)...});
 
+inline constexpr int kQuad = 4;
+
 // The operation that applies a scalar function to each lane.
 template <class Function, class Out, class... In>
 struct Lanewise {
@@ -61,22 +63,28 @@ struct Repeat {
   Offsets<Offset, kInputs> input_steps;
 };
 
-// Without kBroadcasts, each input is dense or a scalar.
-template <class Signature, class Offset, bool kBroadcasts, class = void>
+// How broadcast inputs are read.
+enum class Reads {
+  kFlat,    // Each input is dense or a scalar.
+  kByLane,  // A load for each lane is cheapest where vectors or rows have few.
+  kByRow,
+};
+
+template <class Signature, class Offset, Reads kReads, class = void>
 class BroadcastReader;
 
-template <class Out, class... In, class Offset, bool kBroadcasts>
-class BroadcastReader<Out(In...), Offset, kBroadcasts>
-    : public BroadcastReader<Out(In...), Offset, kBroadcasts, std::index_sequence_for<In...>> {
-  using BroadcastReader<Out(In...), Offset, kBroadcasts,
+template <class Out, class... In, class Offset, Reads kReads>
+class BroadcastReader<Out(In...), Offset, kReads>
+    : public BroadcastReader<Out(In...), Offset, kReads, std::index_sequence_for<In...>> {
+  using BroadcastReader<Out(In...), Offset, kReads,
                         std::index_sequence_for<In...>>::BroadcastReader;
 };
 
-template <class Out, class... In, class Offset, bool kBroadcasts, size_t... I>
-class BroadcastReader<Out(In...), Offset, kBroadcasts, std::index_sequence<I...>> {
+template <class Out, class... In, class Offset, Reads kReads, size_t... I>
+class BroadcastReader<Out(In...), Offset, kReads, std::index_sequence<I...>> {
  public:
-  static constexpr int kInputs = sizeof...(In), kLanes = kLanesOf<Out, In...>, kQuad = 4;
-  static constexpr bool kReadsByRow = kBroadcasts && kLanes > kQuad;
+  static constexpr int kInputs = sizeof...(In), kLanes = kLanesOf<Out, In...>;
+  static constexpr bool kReadsByRow = kReads == Reads::kByRow;
   using Result = Out;
 
   template <class T>
@@ -99,13 +107,11 @@ class BroadcastReader<Out(In...), Offset, kBroadcasts, std::index_sequence<I...>
 
   // Reads the broadcast inputs, which hit in cache. Lanes past the end are unspecified.
   __device__ Packs finish(Offset at, Packs packs) const {
-    if constexpr (kBroadcasts) {
-      if (kLanes <= kQuad || row_size_.value() < kQuad) {
+    if constexpr (kReads == Reads::kByLane) {
 #pragma unroll
-        for (int first = 0; first < kLanes; first += kQuad) read_by_lane(at, first, packs);
-      } else if constexpr (kReadsByRow) {
-        read_by_row<1>(at, {}, &packs);
-      }
+      for (int first = 0; first < kLanes; first += kQuad) read_by_lane(at, first, packs);
+    } else if constexpr (kReadsByRow) {
+      read_by_row<1>(at, {}, &packs);
     }
     return packs;
   }
@@ -145,11 +151,10 @@ class BroadcastReader<Out(In...), Offset, kBroadcasts, std::index_sequence<I...>
     constexpr Offset kWidth = sizeof(T);
     if (input.access == kDense)
       return input.source.template load_up_to<kLanes * kWidth>(at * kWidth, (count_ - at) * kWidth);
-    return kBroadcasts ? Lanes<T>{} : Lanes<T>::splat(element<T>(input, 0));
+    return kReads != Reads::kFlat ? Lanes<T>{} : Lanes<T>::splat(element<T>(input, 0));
   }
 
-  // The four lanes from `first` on span at most two rows. A load for each is cheapest where vectors
-  // or rows are no longer than that.
+  // The four lanes from `first` on span at most two rows.
   __device__ void read_by_lane(Offset vector, int first, Packs& packs) const {
     const Offset at = first == 0 || vector + first < count_ ? vector + first : 0;
     const auto place = row_size_.divide(at);
@@ -171,7 +176,7 @@ class BroadcastReader<Out(In...), Offset, kBroadcasts, std::index_sequence<I...>
     (read.template operator()<In>(I, slot<I>(packs)), ...);
   }
 
-  // A vector of more lanes is put together from one misaligned read for each row that it spans.
+  // A vector is put together from one misaligned read for each row that it spans.
   template <int N>
   __device__ void read_by_row(Offset at, const Repeat<Offset, kInputs>& repeat,
                               Packs* packs) const {
@@ -248,12 +253,19 @@ template <class Signature, class F, class... Arrays>
 cudaError_t dispatch_reader(Shape shape, F&& f, const Arrays&... inputs) {
   const auto layout = broadcast_layout(shape, inputs...);
   if (!layout.fits()) return cudaErrorNotSupported;
-  constexpr int kWidest = kVectorBytes / BroadcastReader<Signature, uint32_t, false>::kLanes;
-  return dispatch_offset({shape.count() * kWidest}, [&]<class Offset>() {
+  constexpr int kLanes = BroadcastReader<Signature, uint32_t, Reads::kFlat>::kLanes;
+  return dispatch_offset({shape.count() * (kVectorBytes / kLanes)}, [&]<class Offset>() {
+    const auto run = [&]<Reads kReads>() {
+      return f(BroadcastReader<Signature, Offset, kReads>(layout, inputs...));
+    };
     if constexpr (sizeof...(inputs) > 1) {
-      if (layout.rank() > 1) return f(BroadcastReader<Signature, Offset, true>(layout, inputs...));
+      if constexpr (kLanes > kQuad) {
+        if (layout.rank() > 1 && layout[0].size > kQuad)
+          return run.template operator()<Reads::kByRow>();
+      }
+      if (layout.rank() > 1) return run.template operator()<Reads::kByLane>();
     }
-    return f(BroadcastReader<Signature, Offset, false>(layout, inputs...));
+    return run.template operator()<Reads::kFlat>();
   });
 }
 

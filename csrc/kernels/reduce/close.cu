@@ -21,7 +21,7 @@ struct IsFar {
   bool equal_nan;
 
   __device__ bool is_within(R distance, R size) const {
-    return distance <= absolute + relative * size && size < R(INFINITY);
+    return (distance <= absolute + relative * size) & (size < R(INFINITY));
   }
 
   template <class T>
@@ -33,9 +33,10 @@ struct IsFar {
       using U = std::make_unsigned_t<T>;
       return a != b && !is_within(U(U(greater(a, b)) - U(lesser(a, b))), std::fabs(R(b)));
     } else {
+      // Without short circuits, which would be a branch for each lane.
       const R x = a, y = b;
-      return !(x == y || is_within(std::fabs(x - y), std::fabs(y)) ||
-               (equal_nan && x != x && y != y));
+      return !((x == y) | is_within(std::fabs(x - y), std::fabs(y)) |
+               (equal_nan & (x != x) & (y != y)));
     }
   }
 
@@ -48,19 +49,25 @@ struct IsFar {
   }
 };
 
-template <class Op, class Reader>
+template <class T, class R, class Reader>
 struct FarPairs {
   using Offset = decltype(std::declval<Reader>().count());
   static constexpr int kLanes = Reader::kLanes;
 
-  Op op;
+  IsFar<R> is_far;
   Reader reader;
 
   __host__ __device__ Offset count() const { return reader.count(); }
   // A broadcast input may be large, so its reads start early too.
   __device__ auto start(Offset at) const { return reader.finish(at, reader.start(at)); }
   __device__ uint32_t finish(Offset, const typename Reader::Packs& packs) const {
-    return to_bits(reader.apply(packs, op));
+    return reader.apply(packs, [&](const auto& a, const auto& b) {
+      uint32_t bits = 0;
+#pragma unroll
+      for (int i = 0; i < kLanes; ++i)
+        bits |= is_far(a.template get<T>(i), b.template get<T>(i)) ? 1u << i : 0;
+      return bits;
+    });
   }
 };
 
@@ -72,14 +79,13 @@ cudaError_t all_close(const Array& a, const Array& b, Shape shape, int axes, Tol
   ReducedAxis axis{out.shape.count(), shape.stride(axes), 1, {}};
   axis.results.add({axis.outer, {1}});
   const auto run = [&]<class T, class R>(T, R) {
-    using Op = Lanewise<IsFar<R>, bool, T, T>;
-    const Op op{{R(tolerance.relative), R(tolerance.absolute), tolerance.equal_nan}};
+    const IsFar<R> is_far{R(tolerance.relative), R(tolerance.absolute), tolerance.equal_nan};
     const auto count = [&]<class Reader>(const Reader& reader) {
-      using Hits = FarPairs<Op, Reader>;
-      return count_hits(Hits{op, reader}, axis,
+      using Hits = FarPairs<T, R, Reader>;
+      return count_hits(Hits{is_far, reader}, axis,
                         Tally<typename Hits::Offset>(out, /*says_none=*/true, axis), stream);
     };
-    return dispatch_reader<typename Op::Signature>(shape, count, a, b);
+    return dispatch_reader<bool(T, T)>(shape, count, a, b);
   };
   if (a.dtype == kBool) return run(RawBool{}, double{});
   if (a.dtype.is_integer())

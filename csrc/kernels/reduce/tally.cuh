@@ -34,8 +34,9 @@ class Tally {
 
   // Whether another block has found a hit, after which a bool result cannot change.
   __device__ bool is_settled(Offset result) const {
+    // Through L1, or all warps would queue for one line of L2. A stale value only costs the work.
     return is_shared_ && width_ == 1 &&
-           reinterpret_cast<const volatile bool*>(out_)[results_(result)[0]] != says_none_;
+           __ldca(reinterpret_cast<const unsigned char*>(out_) + results_(result)[0]) != says_none_;
   }
 
   __device__ void report(Offset result, uint32_t count) const {

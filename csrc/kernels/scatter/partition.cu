@@ -92,8 +92,8 @@ struct BucketScatter {
   uint32_t terms_per_chunk;
 };
 
-// A piece runs from the start of a chunk or of a bucket to the next start of either. The first
-// blocks take those that start a chunk inside a bucket, and the rest those that start a bucket.
+// A bucket that is longer than a chunk is cut where chunks start. The first blocks take the pieces
+// that start there, and the rest those that start a bucket.
 template <class T>
 __global__ void __launch_bounds__(kBlockThreads) sum_buckets(BucketScatter<T> job) {
   using S = Sum<T>;
@@ -106,15 +106,16 @@ __global__ void __launch_bounds__(kBlockThreads) sum_buckets(BucketScatter<T> jo
   const uint32_t begin = starts_chunk ? blockIdx.x * chunk_size : starts[bucket];
   const uint32_t chunk = begin / chunk_size, chunk_end = (chunk + 1) * chunk_size;
   const auto [target, count] = job.buckets.bins_of(bucket);
+  const auto is_long = [&](uint32_t b) { return starts[b + 1] - starts[b] > chunk_size; };
   if (starts_chunk) {
-    const bool continues = starts[bucket] < begin;
+    const bool continues = starts[bucket] < begin && is_long(bucket);
     if (threadIdx.x == 0) {
       job.partials.target(chunk, P::kContinued) = continues ? target : P::kUnused;
       const uint32_t next = chunk + 1 < job.partials.chunks
                                 ? job.buckets.of(job.pairs.keys[chunk_end])
                                 : job.buckets.count;
-      const bool begins =
-          next < job.buckets.count && begin <= starts[next] && starts[next] < chunk_end;
+      const bool begins = next < job.buckets.count && begin <= starts[next] &&
+                          starts[next] < chunk_end && is_long(next);
       job.partials.target(chunk, P::kBegun) = begins ? job.buckets.bins_of(next).first : P::kUnused;
     }
     if (!continues) return;
@@ -127,12 +128,12 @@ __global__ void __launch_bounds__(kBlockThreads) sum_buckets(BucketScatter<T> jo
       terms.values[s][0] = S(bit_cast<T>(UnsignedOf<sizeof(T)>(job.pairs.values[positions[s]])));
     }
   };
-  const uint32_t bucket_end = starts[bucket + 1];
-  const S* table = sum_into_table<S, 1>(begin, lesser(bucket_end, chunk_end), bins, load);
+  const bool is_cut = is_long(bucket);
+  const uint32_t end = is_cut ? lesser(starts[bucket + 1], chunk_end) : starts[bucket + 1];
+  const S* table = sum_into_table<S, 1>(begin, end, bins, load);
 
-  S* const partial = starts_chunk || bucket_end > chunk_end
-                         ? job.partials.row(chunk, starts_chunk ? P::kContinued : P::kBegun)
-                         : nullptr;
+  S* const partial =
+      is_cut ? job.partials.row(chunk, starts_chunk ? P::kContinued : P::kBegun) : nullptr;
   write_table(table, count, Output<T>{job.out.data + target, job.out.accumulates}, partial,
               [](uint32_t bin) { return bin; });
 }
@@ -199,8 +200,11 @@ cudaError_t run(const ScatterJob& job, Scratch scratch) {
   const int64_t allowed =
       lesser<int64_t>(kMostTableBlocks, Partials<S>::most_chunks(scratch, bins));
   if (allowed < 1) return kScratchTooSmall;
+  // Where buckets fill the GPU on their own, one of the usual length is not worth cutting.
+  const int64_t usual =
+      bucket_count >= 2u * multiprocessor_count() ? count / bucket_count * 3 / 2 : 0;
   const uint32_t terms_per_chunk = round_up<uint32_t>(
-      greater<uint32_t>(ceil_div<int64_t>(count, allowed), bins), kTableSteps * threads);
+      std::max<int64_t>({ceil_div<int64_t>(count, allowed), bins, usual}), kTableSteps * threads);
   const int64_t chunks = ceil_div(count, terms_per_chunk);
   const BucketScatter<T> scatter{.pairs = pairs,
                                  .buckets = buckets,
@@ -210,7 +214,7 @@ cudaError_t run(const ScatterJob& job, Scratch scratch) {
                                  .terms_per_chunk = terms_per_chunk};
   GPUOPS_TRY(launch(sum_buckets<T>, {chunks + bucket_count, threads, bins * int64_t{sizeof(S)}},
                     job.stream, scatter));
-  return add_partials(scatter.partials, scatter.out, part_size, {.groups = 4}, job.stream);
+  return add_partials(scatter.partials, scatter.out, part_size, {.groups = 2}, job.stream);
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 // up the terms that share a bin, and then the warps take turns to add theirs to the table.
 #pragma once
 
-#include "core/turns.cuh"
 #include "kernels/scatter/partials.cuh"
 
 namespace gpuops {
@@ -92,8 +91,7 @@ __device__ const S* sum_into_table(Offset begin, Offset end, uint32_t bin_count,
   for (uint32_t i = threadIdx.x; i < kChannels * bin_count; i += blockDim.x)
     table[i] = empty_sum<S>();
   __syncthreads();
-  const uint32_t warp = __shfl_sync(kFullWarp, threadIdx.x / kWarpSize, 0),
-                 warps = blockDim.x / kWarpSize;
+  const uint32_t warp = threadIdx.x / kWarpSize, warps = blockDim.x / kWarpSize;
   for (Offset round = begin; round < end; round += kTableSteps * blockDim.x) {
     const auto position = [&](int s) {
       return round + (warp * kTableSteps + s) * kWarpSize + threadIdx.x % kWarpSize;
@@ -111,10 +109,10 @@ __device__ const S* sum_into_table(Offset begin, Offset end, uint32_t bin_count,
       terms.add_in_any_order(table, bin_count);
     } else {
       terms.combine(32 - __clz(bin_count - 1));
-      // A warp waits only for the one before it, and so loads its next terms while others add.
-      if (warp > 0 || round != begin) await_turn(warp);
-      terms.add_to(table, bin_count);
-      if (warp + 1 < warps || end - round > kTableSteps * blockDim.x) give_turn((warp + 1) % warps);
+      for (uint32_t turn = 0; turn < warps; ++turn) {
+        if (turn == warp) terms.add_to(table, bin_count);
+        __syncthreads();
+      }
     }
   }
   __syncthreads();
