@@ -194,6 +194,21 @@ def test_large_means_cancel_in_every_head(path, dtype, masks):
         assert_accurate(differentiate(arrays, cotangent, path, **masks), arrays, cotangent, **masks)
 
 
+@pytest.mark.parametrize("dtype", [BF16, np.float16])
+@pytest.mark.parametrize("rise", [-9, 1, 4, 9])
+def test_logits_that_rise_along_the_keys(path, dtype, rise):
+    """By this much every 64 keys, so that the running peak is stale for some steps, or for none."""
+    arrays, cotangent = make_inputs(dtype, 1, 70, 450, 3, 64)
+    arrays["query"][..., 0], arrays["content_bias"][..., 0] = 8, 0
+    arrays["key"][..., 0] = np.arange(-225, 225)[:, None] * rise / 64
+    assert_accurate(differentiate(arrays, cotangent, path), arrays, cotangent)
+
+
+@pytest.mark.parametrize("shape", [(331, 3, 3, 1, 8), (67, 130, 9, 1, 8)], ids=str)
+def test_more_strips_than_copies_of_the_positions_gradient(path, shape):
+    check(path, shape)
+
+
 def test_traced_scale_keeps_large_gradients_in_range(path):
     arrays, cotangent = make_inputs(np.float16, 1, 150, 150, 2, 128)
     cotangent *= 1000

@@ -235,6 +235,14 @@ def test_mapped_partitions(segment_sum, without_tables, pattern, size):
     assert_rounds(jax.vmap(mapped)(*operands), expected, np.float32)
 
 
+@pytest.mark.parametrize("pattern", PATTERNS)
+@pytest.mark.parametrize("count", [4096, 4097, 9 * 4096, 3 * 2**15, 3 * 2**15 + 1])
+def test_counts_around_the_sorts(segment_sum, without_tables, pattern, count):
+    data, ids = summable_array((count, 2), "f4"), skewed_ids(pattern, count, 1024)
+    ids[::7] = -1
+    assert_rounds(segment_sum(data, ids, 1024), references.segment_sum(data, ids, 1024), "f4")
+
+
 def test_sort_scratch_depends_on_the_rows_not_their_width():
     def scratch(width):
         shape = (10**7, width)

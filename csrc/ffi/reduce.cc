@@ -12,11 +12,12 @@ ffi::Error handle_truth(cudaStream_t stream, Operands operands, Result result,
                         PatternAttribute mask, bool negate) {
   const Array x = operand(operands, 0), out = to_array(*result);
   const bool counts = out.dtype.is_integer() && out.dtype.bytes >= 4 && !negate;
+  const std::string_view name = counts ? "count_nonzero" : negate ? "all" : "any";
   if (!addressable({x, out}) || !(counts || out.dtype == kBool) ||
       !out.shape.broadcasts_to(x.shape))
-    return malformed_call("count_nonzero");
+    return malformed_call(name);
   if (out.bytes() == 0) return ffi::Error::Success();
-  return to_error("count_nonzero", reduce_truth(x, {to_pattern(mask), negate}, out, stream));
+  return to_error(name, reduce_truth(x, {to_pattern(mask), negate}, out, stream));
 }
 
 ffi::Error handle_close(cudaStream_t stream, Operands operands, Result result, int64_t axes,

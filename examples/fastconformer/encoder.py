@@ -13,7 +13,6 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import lax
 
-BARRIER = True
 MEL_BINS, SUBSAMPLING, KERNEL = 128, 8, 9
 
 # Takes the arguments of jax_gpuops.relative_attention.
@@ -85,7 +84,7 @@ class SelfAttention(nnx.Module):
             return rows.reshape(*rows.shape[:-1], *self.content_bias.shape)
 
         # XLA would merge the three products of x, and then copy each out of the result.
-        for_keys, for_values = lax.optimization_barrier((x, x)) if BARRIER else (x, x)
+        for_keys, for_values = lax.optimization_barrier((x, x))
         all_keys, keys = extend(keys, heads(self.key(for_keys)))
         all_values, values = extend(values, heads(self.value(for_values)))
         attended = attend(

@@ -73,8 +73,9 @@ def _plan_table(
         return None
     ranges = -(-size * max(itemsize, 4) // _MAX_TABLE_BYTES)
     reads = ranges * elements
+    few_reads = _FEW_READS if needs_sort else _VERY_FEW_READS
     is_narrow = needs_sort and ranges <= _MAX_TABLE_RANGES and _at_most(width, _MAX_TABLE_ROW_WIDTH)
-    if not (is_narrow or _at_most(reads, _FEW_READS if needs_sort else _VERY_FEW_READS)):
+    if not (is_narrow or _at_most(reads + bins, few_reads)):
         return None
     # A chunk of 2,048 terms or more may leave two whole tables.
     per_read = 8 * (1 + _partial_bytes(4 * bins, _MAX_TABLE_BYTES) // (4 * 2048))

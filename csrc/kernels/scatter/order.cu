@@ -2,6 +2,7 @@
 
 #include "core/launch.cuh"
 #include "core/status.h"
+#include "kernels/scatter/tile_sort.h"
 
 namespace gpuops {
 namespace {
@@ -29,6 +30,22 @@ __global__ void __launch_bounds__(kBlockThreads)
     pairs.keys[numbers[i]] = keys[i];
     pairs.values[numbers[i]] = numbers[i];
   }
+}
+
+template <class Offset>
+cudaError_t sort_entries(Entries<Offset>& entries, int key_bits, Scratch& scratch,
+                         cudaStream_t stream) {
+  if constexpr (std::is_same_v<Offset, uint32_t>) {
+    if (entries.count <= most_sorted_in_tiles(key_bits))
+      return sort_in_tiles(entries, key_bits, scratch, stream);
+  }
+  auto pairs = Pairs<Offset, Offset>::take(scratch, entries.count);
+  if (!scratch.fits()) return kScratchTooSmall;
+  GPUOPS_TRY(launch(list_entries<Offset>, {FlatTiling<kUnroll>::blocks(entries.count)}, stream,
+                    entries, pairs));
+  GPUOPS_TRY(sort_pairs(pairs, entries.count, 0, key_bits, scratch, stream));
+  entries.sorted = pairs;
+  return cudaSuccess;
 }
 
 // Zeroes each vector that overlaps a row absent from the sorted keys. The sums are written later.
@@ -66,18 +83,13 @@ cudaError_t put_in_order(const ScatterJob& job, const RowLayout& layout, Entries
   const bool needs_zeros = !job.accumulates() && job.method != ScatterMethod::kPresortedComplete;
   if (job.method != ScatterMethod::kSort) return needs_zeros ? job.zero_out() : cudaSuccess;
 
-  auto pairs = Pairs<Offset, Offset>::take(scratch, entries.count);
-  if (!scratch.fits()) return kScratchTooSmall;
-  GPUOPS_TRY(launch(list_entries<Offset>, {FlatTiling<kUnroll>::blocks(entries.count)}, job.stream,
-                    entries, pairs));
   // One more than the last key needs its own value, so that kOutside sorts after them all.
   uint64_t key_count = job.out.shape[job.axis] * entries.rows_per_position;
   for (int axis = 0; axis < layout.entries.rank(); ++axis) {
     key_count += (layout.entries[axis].size - 1) * layout.entries[axis].strides[kOut];
   }
   const int key_bits = lesser<int>(std::bit_width(key_count), 8 * sizeof(Offset));
-  GPUOPS_TRY(sort_pairs(pairs, entries.count, 0, key_bits, scratch, job.stream));
-  entries.sorted = pairs;
+  GPUOPS_TRY(sort_entries(entries, key_bits, scratch, job.stream));
   if (!needs_zeros) return cudaSuccess;
 
   const int64_t row_bytes = layout.width * job.dtype.bytes,
@@ -91,8 +103,9 @@ cudaError_t put_in_order(const ScatterJob& job, const RowLayout& layout, Entries
   const int64_t block_bytes = lesser<int64_t>(
       (kBlockThreads - 2) * row_bytes / kVectorBytes * kVectorBytes, kMaxZeroedBytesPerBlock);
   return launch(zero_unnamed_rows<Offset>, {ceil_div(job.out.bytes(), block_bytes)}, job.stream,
-                pairs.keys, count, job.out.data, job.out.bytes(), Divisor<uint64_t>(row_bytes),
-                Divisor<uint32_t>(lesser(row_bytes, block_bytes)), block_bytes);
+                entries.sorted.keys, count, job.out.data, job.out.bytes(),
+                Divisor<uint64_t>(row_bytes), Divisor<uint32_t>(lesser(row_bytes, block_bytes)),
+                block_bytes);
 }
 
 template cudaError_t put_in_order(const ScatterJob&, const RowLayout&, Entries<uint32_t>&,
