@@ -209,6 +209,14 @@ def test_more_strips_than_copies_of_the_positions_gradient(path, shape):
     check(path, shape)
 
 
+@pytest.mark.parametrize("ignored", [np.s_[64:], np.s_[::2], np.s_[1::2]], ids=str)
+def test_large_keys_that_get_no_weight_cost_no_accuracy(path, ignored):
+    arrays, cotangent = make_inputs(BF16, 1, 70, 320, 6, 64)
+    arrays["query"][..., 0], arrays["content_bias"][..., 0] = 8, 0
+    arrays["key"][:, ignored, :, 0] = -500
+    assert_accurate(differentiate(arrays, cotangent, path), arrays, cotangent)
+
+
 def test_traced_scale_keeps_large_gradients_in_range(path):
     arrays, cotangent = make_inputs(np.float16, 1, 150, 150, 2, 128)
     cotangent *= 1000

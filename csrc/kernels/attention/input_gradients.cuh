@@ -2,6 +2,7 @@
 // terms to them in a fixed order, so no sum needs atomics.
 #pragma once
 
+#include "kernels/attention/heaviest_column.cuh"
 #include "kernels/attention/score_products.cuh"
 
 namespace gpuops {
@@ -43,25 +44,25 @@ class GradientBlock {
     float residues[2][2] = {};
     const auto along = [&]<class Form>(Form, Range columns, const Rows& rows, int to_row,
                                        Range present, bool has_every_term) {
-      // The middle tile comes last, to stand for all the rows.
-      const int steps = ceil_div(columns.size(), kSlabTile), middle = (steps - 1) / 2;
-      int left_to_start = steps;
+      int first = columns.begin;
       const auto start_step = [&](uint32_t left, uint32_t right) {
-        if (left_to_start == 0) return false;
-        const int tile = middle - --left_to_start;
-        const int first = columns.begin + (tile < 0 ? tile + steps : tile) * kSlabTile;
+        if (first >= columns.end) return false;
         Form::stage(left, scores, extent, 0, first);
         Mma::Layout::template stage<kSlabTile>(right, rows, first + to_row, present);
+        first += kSlabTile;
         return true;
       };
-      const auto last_tile = accumulate_products<Mma, Form>(
-          sums_, gradients_.stages, is_needed(extent.rows), start_step, [&](const auto& terms) {
-            if constexpr (!Form::kIsSheared) add_row_sums<Element>(residues, terms);
-          });
-      const Range last_rows =
-          Range{0, kSlabTile} + (columns.begin + middle * kSlabTile + to_row) & present;
-      if (last_tile && has_every_term && is_needed(extent.rows))
-        cancel_mean(residues, *last_tile, last_rows.size());
+      HeaviestColumn<Element> heaviest;
+      accumulate_products<Mma, Form>(sums_, gradients_.stages, is_needed(extent.rows), start_step,
+                                     [&](const auto& terms) {
+                                       if constexpr (!Form::kIsSheared)
+                                         add_row_sums<Element>(residues, terms);
+                                       heaviest.observe(terms);
+                                     });
+      if (const auto column = heaviest.in_block(); column && has_every_term) {
+        const int row = columns.begin + *column + to_row;
+        if (present.contains(row)) cancel_mean(residues, rows, row);
+      }
       return sum_column();
     };
     const float of_keys = along(ScoreTile<false, false>{}, extent.columns,
@@ -133,25 +134,16 @@ class GradientBlock {
   }
 
   // A row of the logits' gradients sums to 0, so a mean that the keys share cancels. Once rounded,
-  // the row sums to a residue instead; this takes residue times the mean of a tile's rows out
-  // again.
-  __device__ void cancel_mean(const float (&residues)[2][2], uint32_t tile, int rows) {
-    // Scaled up meanwhile, or f16 would underflow.
-    constexpr float kScale = 1024, kLargestHalf = 65504;
-    Operand<kSlabTile> weights;
-    for_each_pair<kSlabTile>([&](int block, int half) {
-      float weight = __fdividef(-kScale * residues[half][0], greater(rows, 1));
-      if (std::is_same_v<Element, __half>) weight = clamp(weight, -kLargestHalf, kLargestHalf);
-      weights.at[block][half] = narrow<Element>(weight, weight);
+  // the row sums to a residue instead. This takes residue times the mean out again, with a key that
+  // has weight standing for it: one that has none may be of any size.
+  __device__ void cancel_mean(const float (&residues)[2][2], const Rows& rows, int row) {
+    for_each_pair<kSize>([&](int block, int half) {
+      if (block >= rows.blocks) return;
+      const float2 mean =
+          widen<Element>(Pack<4>::load(rows.block(row, block) + 2 * lane_column()).words[0]);
+      sums_.at[block][half][0] -= residues[half][0] * mean.x;
+      sums_.at[block][half][1] -= residues[half][0] * mean.y;
     });
-    const auto scale_by = [&](float factor) {
-      for_each_pair<kSize>([&](int block, int half) {
-        for (float& x : sums_.at[block][half]) x *= factor;
-      });
-    };
-    scale_by(kScale);
-    Mma::combine(sums_, weights, tile);
-    scale_by(1 / kScale);
   }
 
   // Adds matrix^T factor for 128 columns from `first`, over the slab's strips that have these
@@ -189,28 +181,27 @@ class GradientBlock {
       return true;
     };
     return accumulate_products<Mma, Form>(
-               sums_, gradients_.stages, is_needed(end - first),
-               [&](uint32_t left, uint32_t right) {
-                 while (true) {
-                   while (strips.is_empty()) {
-                     if (!next_head()) return false;
-                   }
-                   const int strip = strips.begin, first_row = row;
-                   row = (row + kSlabTile) % kStripRows;
-                   if (row == 0) strips.begin += copies.value();
-                   const int first_query = (strip - head_start) * kStripRows;
-                   const Extent extent = slab_.extent(job_, bounds, first_query);
-                   const int column = first + kShears * (first_query + first_row);
-                   const Range read = Range{0, kStripRows + kShears * kSlabTile} + column;
-                   if (first_row >= extent.rows || (read & extent.keys).is_empty()) continue;
-                   Form::stage(left, slab_.scores(strip, matrix), extent, first_row, column);
-                   Mma::Layout::template stage<kSlabTile>(right, slab_.factor(strip, factor),
-                                                          first_row, {0, extent.rows});
-                   return true;
-                 }
-               },
-               [](const auto&) {})
-        .has_value();
+        sums_, gradients_.stages, is_needed(end - first),
+        [&](uint32_t left, uint32_t right) {
+          while (true) {
+            while (strips.is_empty()) {
+              if (!next_head()) return false;
+            }
+            const int strip = strips.begin, first_row = row;
+            row = (row + kSlabTile) % kStripRows;
+            if (row == 0) strips.begin += copies.value();
+            const int first_query = (strip - head_start) * kStripRows;
+            const Extent extent = slab_.extent(job_, bounds, first_query);
+            const int column = first + kShears * (first_query + first_row);
+            const Range read = Range{0, kStripRows + kShears * kSlabTile} + column;
+            if (first_row >= extent.rows || (read & extent.keys).is_empty()) continue;
+            Form::stage(left, slab_.scores(strip, matrix), extent, first_row, column);
+            Mma::Layout::template stage<kSlabTile>(right, slab_.factor(strip, factor), first_row,
+                                                   {0, extent.rows});
+            return true;
+          }
+        },
+        [](const auto&) {});
   }
 
   // Collective: gives thread c the sum of column c.

@@ -1,8 +1,6 @@
 // A pipelined product of a slab's scores, read in one of four ways, with rows of a head.
 #pragma once
 
-#include <optional>
-
 #include "kernels/attention/slab.cuh"
 #include "kernels/attention/tile.cuh"
 
@@ -84,12 +82,11 @@ struct ProductStage {
 };
 
 // Collective. `start_step(scores tile, rows tile)` starts the next step's loads, or returns false
-// from then on. `observe` sees each step's scores. Returns the last step's tile of rows, if any.
+// from then on. `observe` sees each step's scores. Returns whether there was any.
 template <class Mma, class Form, class StartStep, class Observe>
-__device__ __forceinline__ std::optional<uint32_t> accumulate_products(Sums<Mma::kSize>& sums,
-                                                                       int stages, bool is_needed,
-                                                                       StartStep start_step,
-                                                                       Observe observe) {
+__device__ __forceinline__ bool accumulate_products(Sums<Mma::kSize>& sums, int stages,
+                                                    bool is_needed, StartStep start_step,
+                                                    Observe observe) {
   using Stage = ProductStage<Mma::kSize>;
   const uint32_t first = ptx::shared_base(), last = first + (stages - 1) * Stage::kBytes;
   const auto after = [&](uint32_t stage) { return stage == last ? first : stage + Stage::kBytes; };
@@ -114,8 +111,7 @@ __device__ __forceinline__ std::optional<uint32_t> accumulate_products(Sums<Mma:
     }
     used = after(used);
   }
-  if (started == 0) return {};
-  return used == first ? last : used - Stage::kBytes;
+  return started > 0;
 }
 
 }  // namespace gpuops
