@@ -257,3 +257,8 @@ def test_more_than_eight_axes_go_to_xla():
 def test_bad_calls(function, arguments, error, message):
     with pytest.raises(error, match=message):
         function(*arguments)
+
+
+def test_strided_copy_of_a_sub_byte_dtype():
+    x = (np.arange(23) % 8).astype(jnp.int4)
+    assert ops.strided_copy(x, (3, 2), (7, 1), 6).tolist() == [[6, 7], [5, 6], [4, 5]]

@@ -121,10 +121,8 @@ def _shear_xla(
     rows, in_width = x.shape[-2:]
     gathers = function == "diag_gather"
     narrow, wide = (width, in_width) if gathers else (in_width, width)
-    # XLA's GPU compiler aborts on these pads of a sub-byte dtype.
-    can_pad = jax.dtypes.itemsize_bits(x.dtype) >= 8 or x.dtype == np.bool_
-    is_static = not arguments.is_symbolic(rows + narrow + wide)
-    if known is not None and is_static and can_pad and 0 < rows - 1 <= known <= wide - narrow:
+    can_pad = xla_indexing.can_pad(x.dtype) and not arguments.is_symbolic(rows + narrow + wide)
+    if known is not None and can_pad and 0 < rows - 1 <= known <= wide - narrow:
         return _by_reshape(x, known, width, gathers)
     dtype = arguments.index_dtype()
     if offset.dtype == f"u{dtype.itemsize}":

@@ -125,7 +125,7 @@ def _nested_axes(x: Any, view: View) -> list[int] | None:
 
 def _strided_xla(x: jax.Array, *, view: View, offset: int) -> jax.Array:
     axes = _nested_axes(x, view)
-    if axes is None:
+    if axes is None or not xla_indexing.can_pad(x.dtype):
         return xla_indexing.take(x, _positions(x, view, offset), x.ndim - 1, fill=None)
     # Slices of ever shorter rows, which XLA copies several times as fast as it gathers.
     batch = x.shape[: -len(view)]

@@ -26,6 +26,11 @@ def _among_indexed(axes: list[int], window: list[int]) -> tuple[int, ...]:
     return tuple(a - sum(w < a for w in window) for a in axes)
 
 
+def can_pad(dtype: Any) -> bool:
+    """Whether pads and reshapes may stand in for `take`. Of int4, they abort XLA's GPU compiler."""
+    return dtype == jnp.bool_ or jax.dtypes.itemsize_bits(dtype) >= 8
+
+
 def take(data: jax.Array, positions: jax.Array, axis: int, fill: Any) -> jax.Array:
     """Reads `fill` at a position past the end of the axis."""
     window, paired, collapsed = _roles(data.shape, positions.shape, axis)
