@@ -74,7 +74,6 @@ CALLS = [
         "embedding_bag",
         lambda a: ops.embedding_bag(a.x, a.x, mode="fill"),
         lambda a: jnp.take(a.x, a.x, 0).sum(1),
-        launches=2,
     ),
     _same("logical_and", lambda f, a: f(a.mask, a.mask)),
     _same("logical_not", lambda f, a: f(a.mask)),
