@@ -16,6 +16,7 @@ namespace gpuops {
 template <class Out, class... In>
 inline constexpr int kLanesOf = kVectorBytes / std::max({sizeof(Out), sizeof(In)...});
 
+// This many lanes of a vector span at most two rows.
 inline constexpr int kQuad = 4;
 
 // The operation that applies a scalar function to each lane.

@@ -31,6 +31,7 @@ class Plan(NamedTuple):
 _MAX_TABLE_BYTES = 96 << 10
 # A table costs a little for each element, and a sort much for each row and to start at all.
 _MAX_TABLE_ROW_WIDTH = 8
+# Up to this many terms and bins, tables win at any width: against a sort, and against none.
 _FEW_READS = 5 << 20
 _VERY_FEW_READS = 1 << 18
 # The kernels sort this many in passing. Order helps little until there are enough to fill a block.

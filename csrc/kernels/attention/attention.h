@@ -37,7 +37,7 @@ struct Attention {
 struct Attended {
   Array out;
   Array rounding;  // bf16: what `out` lost to its dtype.
-  Array softmax;   // f32 (..., queries, heads, 2): the largest logit, and log2 of the sum.
+  Array softmax;   // f32 (..., queries, heads, 2): RunningSoftmax's peak, and log2 of the sum.
 };
 
 struct AttentionGradients {

@@ -19,7 +19,7 @@ from jax_gpuops._core.signature import Aval, Result, Signature
 from jax_gpuops._ops.attention import dense, kernels
 from jax_gpuops._ops.attention.problem import DIFFERENTIABLE, OPERANDS, Options, Problem
 
-# The result, what it lost to rounding, and each row's largest logit and log-sum.
+# The result, what it lost to rounding, and each row's peak logit and log-sum.
 _SAVED = 3
 
 
