@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -12,23 +12,34 @@ QUEUES = 3
 QUEUE_SECONDS = 0.03
 
 
-def microseconds(
-    call: Callable[[], Any],
+def microseconds_in_turns(
+    calls: Sequence[Callable[[], Any]],
     wait: Callable[[Any], Any] = jax.block_until_ready,
     seconds: float = QUEUE_SECONDS,
-) -> float:
-    """The time of one call in a queue of them: the median over a few queues."""
+) -> list[float]:
+    """For each, the time of one call in a queue of them: the median over a few queues.
 
-    def run_queue(length: int) -> float:
+    Their queues alternate, so that a slow spell of the host falls on all alike.
+    """
+
+    def run_queue(call: Callable[[], Any], length: int) -> float:
         start = time.perf_counter()
         for _ in range(length - 1):
             call()
         wait(call())
         return (time.perf_counter() - start) / length
 
-    run_queue(1)
-    length = max(3, round(seconds / run_queue(3)))
-    return 1e6 * statistics.median(run_queue(length) for _ in range(QUEUES))
+    for call in calls:
+        run_queue(call, 1)
+    lengths = [max(3, round(seconds / run_queue(call, 3))) for call in calls]
+    turns = [list(map(run_queue, calls, lengths)) for _ in range(QUEUES)]
+    return [1e6 * statistics.median(times) for times in zip(*turns, strict=True)]
+
+
+def microseconds(
+    call: Callable[[], Any], wait: Callable[[Any], Any] = jax.block_until_ready
+) -> float:
+    return microseconds_in_turns([call], wait)[0]
 
 
 def copy_bytes_per_microsecond() -> float:

@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.small import EAGER_RATIO
 from benchmarks.sweep.cases import CASES
 from benchmarks.sweep.draw import Draw
-from benchmarks.timing import microseconds
+from benchmarks.timing import microseconds_in_turns
 from benchmarks.workload import DTYPES, show
 
 INTERFACES = ("jit", "vmap", "eager")
@@ -119,10 +119,9 @@ class Trial:
     def measure(self) -> None:
         """Keeps each side's best time."""
         operands = jax.device_put(self.operands)
-        self.times = [
-            min(best, microseconds(partial(f, *operands), seconds=_QUICK_SECONDS))
-            for best, f in zip(self.times, self.functions, strict=True)
-        ]
+        calls = [partial(f, *operands) for f in self.functions]
+        times = microseconds_in_turns(calls, seconds=_QUICK_SECONDS)
+        self.times = list(map(min, self.times, times))
 
     def row(self) -> dict[str, Any]:
         ours, xla = self.times
@@ -135,19 +134,23 @@ class Trial:
         }
 
 
-def run_share(compiled: Any, timing: Any, plans: list[Plan]) -> list[dict[str, Any]]:
+def run_share(barrier: Any, timing: Any, plans: list[Plan]) -> list[dict[str, Any]]:
     """All workers compile at once. Then each has the machine to itself while it times."""
     try:
         trials = [(trial, trial.failure()) for trial in map(Trial, plans)]
     finally:
-        compiled.wait()
+        barrier.wait()
     pending = [trial for trial, failure in trials if not failure]
-    with timing:
-        # The host's time for a call drifts by a fifth, so a loss is timed again after the others.
-        for _ in range(_ROUNDS):
-            for trial in pending:
-                trial.measure()
-            pending = [trial for trial in pending if not trial.row()["met"]]
+    try:
+        with timing:
+            # The host's time for a call drifts by a fifth, so a loss is timed again after the rest.
+            for _ in range(_ROUNDS):
+                for trial in pending:
+                    trial.measure()
+                pending = [trial for trial in pending if not trial.row()["met"]]
+    finally:
+        # Freeing the programs and arrays would slow the next worker's calls.
+        barrier.wait()
     return [
         {"name": trial.name, "failure": failure} if failure else trial.row()
         for trial, failure in trials
