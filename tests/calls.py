@@ -138,7 +138,7 @@ def _(d):
     return take_along_axis(data, indices_along(d, shape, axis), fill_value=1, **options)
 
 
-scatter_add = partial(call, "scatter_add", rounded(references.scatter_add), target="scatter_add_v1")
+scatter_add = partial(call, "scatter_add", rounded(references.scatter_add), target="scatter_add_v2")
 
 
 @entry(
@@ -155,7 +155,7 @@ along_axis = partial(
     call,
     "scatter_add_along_axis",
     rounded(references.scatter_add_along_axis),
-    target="scatter_add_v1",
+    target="scatter_add_v2",
 )
 
 
@@ -172,7 +172,7 @@ def _(d):
     return along_axis(operand, indices, updates, **options)
 
 
-segment_sum = partial(call, "segment_sum", rounded(references.segment_sum), target="scatter_add_v1")
+segment_sum = partial(call, "segment_sum", rounded(references.segment_sum), target="scatter_add_v2")
 
 
 @entry(
@@ -194,7 +194,7 @@ def _(d):
 
 
 embedding_bag = partial(
-    call, "embedding_bag", rounded(references.embedding_bag), target="weighted_row_sums_v1"
+    call, "embedding_bag", rounded(references.embedding_bag), target="weighted_row_sums_v2"
 )
 
 
@@ -248,6 +248,12 @@ def _(d):
     return mod(d.array(a, dtypes, make), d.array(b, dtypes, make), fmod=d.chance())
 
 
+def where_gradients(cotangent, condition, **kw):
+    """For both branches, as one array."""
+    first, second = jax.vjp(partial(ops.where, condition, **kw), cotangent, cotangent)[1](cotangent)
+    return first + 2 * second
+
+
 @entry(
     "where",
     shared_mask=Call(
@@ -255,6 +261,12 @@ def _(d):
         lambda x, c: np.where(c, x, -1.0),
         (floats(8, 6), floats(6) > 0),
         ("where_v1",),
+    ),
+    gradients=Call(
+        where_gradients,
+        lambda cotangent, condition: np.where(condition, cotangent, 2 * cotangent),
+        (floats(8, 6), floats(6) > 0),
+        ("where_split_v1",),
     ),
 )
 def _(d):
@@ -347,8 +359,28 @@ def _(d):
 compress = partial(call, "compress", references.compress, target="compress_v1")
 
 
-@entry("compress", mapped=mapped(compress(size=20), floats(8, 60, seed=1) > 0, floats(8, 60)))
+def compress_gradient(*operands):
+    def function(condition, y, **kw):
+        x = jnp.zeros_like(y, shape=(len(condition), *y.shape[1:]))
+        return jax.vjp(partial(ops.compress, condition, axis=0, size=len(y), **kw), x)[1](y)[0]
+
+    def reference(condition, y):
+        kept = np.flatnonzero(condition)[: len(y)]
+        x = np.zeros((len(condition), *y.shape[1:]), y.dtype)
+        x[kept] = y[: len(kept)]
+        return x
+
+    return Call(function, reference, operands, ("compress_slots_v1", "gather_v1"))
+
+
+@entry(
+    "compress",
+    mapped=mapped(compress(size=20), floats(8, 60, seed=1) > 0, floats(8, 60)),
+    gradient=mapped(compress_gradient(), floats(8, 60, seed=1) > 0, floats(8, 30, 8)),
+)
 def _(d):
+    if d.chance(0.3):
+        return compress_gradient(d.sparse((d.size(),)), d.terms(d.shape(1, 2), FLOATS))
     x = d.array(d.shape(1, 3))
     axis = d.choice(None, d.axis(x.shape))
     length = x.size if axis is None else x.shape[axis]

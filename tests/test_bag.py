@@ -36,7 +36,7 @@ def check(bag, table, indices, **keywords):
 
 
 @pytest.mark.parametrize("dtype", SUMMABLE, ids=str)
-@pytest.mark.parametrize("row", [(), (3,), (16,), (37,), (2, 136)], ids=str)
+@pytest.mark.parametrize("row", [(), (3,), (16,), (37,), (77,), (2, 136)], ids=str)
 def test_dtypes_and_widths(bag, x64, dtype, row):
     table, indices = summable_array((50, *row), dtype), random_indices(3000, -50, 50)
     weights = random_indices(3000, 0, 4, seed=2)
@@ -61,9 +61,10 @@ def test_weighted_mean_leaves_padding_out(bag, x64, dtype, offsets):
     np.testing.assert_allclose(actual, expected, rtol=epsilon, atol=min(8 * epsilon, 1e-6))
 
 
-@pytest.mark.parametrize("length", [1, 5, 64, 65, 3001])
-def test_bag_lengths(bag, length):
-    table, indices = summable_array((97, 12), np.float32), random_indices((67, length), 0, 97)
+@pytest.mark.parametrize("length", [1, 5, 9, 17, 33, 64, 65, 3001])
+@pytest.mark.parametrize("width", [1, 5, 12, 101, 301])
+def test_bag_lengths(bag, length, width):
+    table, indices = summable_array((97, width), np.float32), random_indices((67, length), 0, 97)
     assert_rounds(bag(table, indices), table[indices].sum(1, np.float64), np.float32)
 
 

@@ -16,6 +16,7 @@ from support import (
     map_in_numpy,
     random_array,
     sparse_array,
+    summable_array,
 )
 
 TILE = 16368
@@ -86,6 +87,27 @@ def test_vmap(compress, length, in_axes):
     operands = random_array(shapes[in_axes[0]], bool), random_array(shapes[in_axes[1]], "f4")
     expected = map_in_numpy(lambda c, x: resized(x[c], length // 2, 0), operands, in_axes)
     assert_same_bits(jax.vmap(partial(compress, size=length // 2), in_axes)(*operands), expected)
+
+
+@pytest.mark.parametrize("length", [37, 3 * TILE + 5])
+@pytest.mark.parametrize("in_axes", [(0, 0), (0, None), (None, 0)], ids=str)
+@pytest.mark.parametrize("row", [(), (3,)], ids=str)
+def test_gradient_of_vmap(compress, length, in_axes, row):
+    size, batches = length // 3, [(4,) * (axis == 0) for axis in in_axes]
+    condition, x = (
+        random_array((*batches[0], length - 2), bool),
+        jnp.zeros((*batches[1], length, *row)),
+    )
+    cotangent = summable_array((4, size, *row), "f4")
+    expected = np.zeros((4, length, *row), "f4")
+    for places, mask, slopes in zip(
+        expected, np.broadcast_to(condition, (4, length - 2)), cotangent, strict=True
+    ):
+        kept = np.flatnonzero(mask)[:size]
+        places[kept] = slopes[: len(kept)]
+    mapped = jax.vmap(partial(compress, axis=0, size=size), in_axes)
+    (gradient,) = jax.vjp(partial(mapped, condition), x)[1](cotangent)
+    assert_same_bits(gradient, expected if batches[1] else expected.sum(0))
 
 
 @pytest.mark.parametrize(("shape", "axis"), [((9,), None), ((2, 9), 1)])

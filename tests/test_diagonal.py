@@ -59,6 +59,12 @@ def test_keeps_every_bit(shear, kernel, dtype):
     check(shear, random_bits((3, 40, 79), dtype), 39, 40)
 
 
+@pytest.mark.parametrize("dtype", ONE_PER_WIDTH[:3], ids=str)
+@pytest.mark.parametrize("width", [1, 2, 3, 7, 8])
+def test_many_short_rows(shear, dtype, width):
+    check(shear, random_array((3001, 5, 6), dtype), 3, width)
+
+
 @pytest.mark.parametrize("dtype", ONE_PER_WIDTH, ids=str)
 def test_rows_around_a_vector_and_arrays_around_a_tile(shear, x64, dtype):
     lanes = 16 // dtype.itemsize

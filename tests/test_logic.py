@@ -178,10 +178,21 @@ def test_vmap(where, in_axes):
     assert_same_bits(jax.vmap(where, in_axes)(*operands), map_in_numpy(np.where, operands, in_axes))
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "c16"])
+@pytest.mark.parametrize("mask_shape", [(37, 1001), (1001,), (37, 1), ()], ids=str)
+def test_gradients_of_both_branches(where, x64, dtype, mask_shape):
+    mask, cotangent = random_array(mask_shape, bool), random_array((37, 1001), dtype)
+    cotangent[3, :9] = np.inf
+    gradients = jax.vjp(partial(where, mask), cotangent, cotangent)[1](cotangent)
+    for gradient, taken in zip(gradients, (mask, ~mask), strict=True):
+        assert_same_bits(gradient, np.where(taken, cotangent, 0))
+
+
 def test_gradients(where, implementation, x64):
     mask = random_array((3, 4), bool)
     operands = jnp.asarray(random_array((2, 3, 4), "f8")), jnp.asarray(random_array(4, "f8"))
     check_grads(lambda x, y: where(mask, x, y) ** 2, operands, order=2)
+    check_grads(lambda x: where(mask, *x) ** 2, operands[:1], order=2)
     check_grads(lambda y: where(mask, 2.0, y) ** 2, operands[1:], order=2)
     keywords = {"implementation": implementation}
     gate = jax.grad(

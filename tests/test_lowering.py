@@ -158,7 +158,7 @@ def test_parts_of_complex_sums_count_as_an_axis():
 
 @pytest.mark.parametrize(
     ("function", "target"),
-    [(ops.gather, "scatter_add_v1"), (ops.embedding_bag, "weighted_row_sums_v1")],
+    [(ops.gather, "scatter_add_v2"), (ops.embedding_bag, "weighted_row_sums_v2")],
 )
 def test_table_gradient_needs_no_wide_copy(function, target):
     table, indices = spec((50257, 768), jnp.bfloat16), spec((4096, 32), "i4")
@@ -174,9 +174,18 @@ def test_table_gradient_needs_no_wide_copy(function, target):
     assert ("32x768x" in text) == (function is ops.gather)
 
 
+@pytest.mark.parametrize(("length", "dtype"), [(2**31 - 1, "i32"), (2**31, "i64")])
+def test_compress_gradient_has_slots_no_wider_than_needed(x64, length, dtype):
+    gradient = jax.grad(lambda x, condition: ops.compress(condition, x, size=9).sum())
+    calls = custom_calls(cuda_lowering(gradient, spec((length,)), spec((length,), bool)))
+    assert types_of(calls["compress_slots_v1"])[1].endswith(dtype)
+
+
 def test_scatter_add_may_overwrite_its_operand():
     text = cuda_lowering(ops.scatter_add, spec((99999, 8)), spec((3,), "i4"), spec((3, 8)))
-    assert "output_tuple_indices = [0], operand_index = 2" in custom_calls(text)["scatter_add_v1"]
+    assert "output_tuple_indices = [], operand_index = 2" in custom_calls(text)["scatter_add_v2"]
+    text = cuda_lowering(ops.scatter_add, spec((99999, 8)), spec((9999,), "i4"), spec((9999, 8)))
+    assert "output_tuple_indices = [0], operand_index = 2" in custom_calls(text)["scatter_add_v2"]
 
 
 def test_many_axes_that_merge_are_covered():

@@ -36,7 +36,7 @@ PROGRAMS = [(name, "result") for name in CALLS] + [
     for name, call in CALLS.items()
     if call.differentiable and "relative_attention_gradients_v1" not in call.targets
 ]
-SUMS_INTO_TABLES = {"scatter_add_v1", "weighted_row_sums_v1"}
+SUMS_INTO_TABLES = {"scatter_add_v2", "weighted_row_sums_v2"}
 
 
 def trace(name, program, mode):

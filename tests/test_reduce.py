@@ -54,7 +54,8 @@ def test_every_dtype(implementation, x64, dtype):
         ((700, 33), 1),
         ((37, 1024), 1),
         ((37, 1025), 1),  # A warp to a row.
-        ((3, 20011), 1),  # Rows in pieces.
+        ((3, 20011), 1),  # A block to a row.
+        ((3, 100003), 1),  # Rows in pieces.
         ((300, 7, 5), 1),  # Tiles of small slabs.
         ((100003, 3), 0),  # Narrow columns, folded.
         ((3, 301, 1000), 1),

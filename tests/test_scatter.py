@@ -35,7 +35,9 @@ PROBLEMS = {
     "table in ranges": (60013, 30011, (2,), Method.TABLE),
     "partition": (70001, 100003, (), Method.PARTITION),
     "sparse elements": (200003, 9001, (), Method.SORT),
-    "narrow rows": (30011, 20011, (3,), Method.SORT),
+    "partition of rows": (30011, 20011, (3,), Method.PARTITION),
+    "partition in strips": (9001, 12007, (7,), Method.PARTITION),
+    "narrow rows": (100003, 5003, (3,), Method.SORT),
     "odd rows": (1009, 3001, (37,), Method.SORT),
     "aligned rows": (2003, 3001, (16,), Method.SORT),
     "wide rows": (101, 1501, (2, 264), Method.SORT),
@@ -136,8 +138,8 @@ def test_rows_not_named_keep_their_bits(scatter_add, kernel, problem):
     assert_same_bits(donating(jnp.array(operand), ids, data)[1:-1], operand[1:-1])
 
 
-@pytest.mark.parametrize("size", [24575, 24576, 24577, 32768, 2**22, 2**22 + 1])
-def test_sizes_around_the_table_and_a_second_sorting_pass(segment_sum, either_plan, size):
+@pytest.mark.parametrize("size", [24575, 24576, 24577, 32768, 511 * 2**14, 511 * 2**14 + 1])
+def test_sizes_around_the_table_and_a_whole_sort(segment_sum, either_plan, size):
     count = max(size // 3, 30000)
     data, ids = summable_array(count, np.float32), random_indices(count, -9, size + 9)
     assert_rounds(segment_sum(data, ids, size), references.segment_sum(data, ids, size), np.float32)
@@ -226,21 +228,53 @@ def test_few_entries_for_many_columns(scatter_add, without_tables, count, shape)
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)
-@pytest.mark.parametrize("size", [2**15, 50021])
-def test_mapped_partitions(segment_sum, without_tables, pattern, size):
-    data, ids = summable_array((3, 40009), "f4"), skewed_ids(pattern, 3 * 40009, size)
+@pytest.mark.parametrize(
+    ("examples", "count", "size", "row"),
+    [(3, 40009, 2**15, ()), (3, 40009, 50021, ()), (23, 3001, 9001, ()), (7, 5003, 9001, (5,))],
+    ids=str,
+)
+def test_mapped_partitions(segment_sum, without_tables, pattern, examples, count, size, row):
+    data = summable_array((examples, count, *row), "f4")
+    ids = skewed_ids(pattern, examples * count, size)
     ids[::7], ids[3::50] = -1, size
-    operands, mapped = (data, ids.reshape(3, -1)), partial(segment_sum, num_segments=size)
+    operands, mapped = (data, ids.reshape(-1, count)), partial(segment_sum, num_segments=size)
     expected = map_in_numpy(partial(references.segment_sum, num_segments=size), operands, (0, 0))
     assert_rounds(jax.vmap(mapped)(*operands), expected, np.float32)
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)
-@pytest.mark.parametrize("count", [4096, 4097, 9 * 4096, 3 * 2**15, 3 * 2**15 + 1])
-def test_counts_around_the_sorts(segment_sum, without_tables, pattern, count):
-    data, ids = summable_array((count, 2), "f4"), skewed_ids(pattern, count, 1024)
+@pytest.mark.parametrize(("count", "size"), [(1024 * 4096 + 1, 100003), (600011, 511 * 2**14 + 1)])
+def test_partitions_of_many_tiles_or_buckets(segment_sum, kernel, pattern, count, size):
+    data, ids = summable_array(count, "f2"), skewed_ids(pattern, count, size)
     ids[::7] = -1
-    assert_rounds(segment_sum(data, ids, 1024), references.segment_sum(data, ids, 1024), "f4")
+    assert_rounds(segment_sum(data, ids, size), references.segment_sum(data, ids, size), "f2")
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+@pytest.mark.parametrize(
+    ("count", "size"),
+    [
+        (4096, 511),  # One tile, and one pass.
+        (4097, 512),
+        (9 * 4096, 2**18),
+        (700001, 1024),  # Several tiles to a block.
+        (2**21, 1024),
+        (2**21 + 1, 1024),  # CUB's.
+    ],
+)
+def test_counts_around_the_sorts(segment_sum, kernel, without_tables, pattern, count, size):
+    data, ids = summable_array((count, 9), "f2"), skewed_ids(pattern, count, size)
+    ids[::7] = -1
+    assert_rounds(segment_sum(data, ids, size), references.segment_sum(data, ids, size), "f2")
+
+
+def test_replay_in_a_cuda_graph(segment_sum, kernel, problem):
+    data, ids, size = inputs(problem)
+    options = {"xla_gpu_graph_min_graph_size": 1}
+    replayed = jax.jit(partial(segment_sum, num_segments=size), compiler_options=options)
+    for shift in range(4):
+        ids = np.roll(ids, shift)
+        assert_rounds(replayed(data, ids), references.segment_sum(data, ids, size), data.dtype)
 
 
 def test_sort_scratch_depends_on_the_rows_not_their_width():

@@ -19,6 +19,8 @@ from jax_gpuops._core.shapes import with_size
 
 # Rows under this many bytes are narrow.
 NARROW_BYTES = 128
+# Told that ids are sorted, XLA takes minutes to compile much wider rows, or fails to launch.
+XLA_SORTED_WIDTH = 4096
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,14 @@ class Case:
     gradient_scatters_narrow: bool = False
 
 
+def widen(x: jax.Array) -> jax.Array:
+    return x.astype(np.float32) if jnp.issubdtype(x.dtype, jnp.floating) else x
+
+
 def in_f32(function: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
     """XLA's half-precision scatters are wrong, and slower than with casts around them."""
 
     def widened(first: jax.Array, *rest: jax.Array) -> jax.Array:
-        def widen(x: jax.Array) -> jax.Array:
-            return x.astype(np.float32) if jnp.issubdtype(x.dtype, jnp.floating) else x
-
         return function(*map(widen, (first, *rest))).astype(first.dtype)
 
     return widened
@@ -143,12 +146,12 @@ def segment_sum(d: Draw) -> Case:
     data = d.values(dtype, d.shape(d.elements(dtype, 1.5, 1), 1, 2, 2))
     segments = d.between(2, len(data))
     ids = d.indices(segments, data.shape[:1])
-    options = {"num_segments": segments, "indices_are_sorted": is_sorted}
+    tells_xla = is_sorted and data[0].size <= XLA_SORTED_WIDTH
     return Case(
         f"into {segments}{', sorted' * is_sorted}",
         [data, np.sort(ids) if is_sorted else ids],
-        partial(ops.segment_sum, **options),
-        in_f32(partial(jax.ops.segment_sum, **options)),
+        partial(ops.segment_sum, num_segments=segments, indices_are_sorted=is_sorted),
+        in_f32(partial(jax.ops.segment_sum, num_segments=segments, indices_are_sorted=tells_xla)),
         scatters_narrow=not is_sorted and _is_narrow(data, 0),
     )
 

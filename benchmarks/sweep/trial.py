@@ -4,6 +4,7 @@ import math
 import zlib
 from collections.abc import Callable
 from functools import partial
+from threading import BrokenBarrierError
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.small import EAGER_RATIO
-from benchmarks.sweep.cases import CASES
+from benchmarks.sweep.cases import CASES, widen
 from benchmarks.sweep.draw import Draw
 from benchmarks.timing import microseconds_in_turns
 from benchmarks.workload import DTYPES, show
@@ -47,6 +48,24 @@ def _pulled_back(function: Callable[..., Any], cotangent: jax.Array, *operands: 
         lambda xs: function(*(xs.get(i, x) for i, x in enumerate(operands))), floats
     )
     return of_floats[1](cotangent)
+
+
+def _results(function: Callable[..., Any], operands: list[jax.Array]) -> list[np.ndarray]:
+    return jax.device_get(jax.tree.leaves(function(*operands)))
+
+
+def _agree(a: np.ndarray, b: np.ndarray) -> bool:
+    if a.shape != b.shape:
+        return False
+    if a.tobytes() == b.tobytes():
+        return True
+    return jnp.issubdtype(a.dtype, jnp.floating) and bool(
+        np.linalg.norm(np.float32(a) - np.float32(b)) <= ERROR * np.linalg.norm(np.float32(b))
+    )
+
+
+def _all_agree(ours: list[np.ndarray], theirs: list[np.ndarray]) -> bool:
+    return all(_agree(a, b) for a, b in zip(ours, theirs, strict=True))
 
 
 class Trial:
@@ -92,21 +111,15 @@ class Trial:
         """What keeps the results from agreeing. This also compiles both functions."""
         operands = jax.device_put(self.operands)
         try:
-            ours, theirs = (jax.device_get(jax.tree.leaves(f(*operands))) for f in self.functions)
+            ours, theirs = (_results(f, operands) for f in self.functions)
+            self.bytes += sum(x.nbytes for x in ours)
+            if not self.is_checked or _all_agree(ours, theirs):
+                return None
+            # The peer may be the one that is off, in half precision.
+            exact = _results(self.functions[1], [widen(x) for x in operands])
         except (RuntimeError, ValueError) as error:
             return str(error).splitlines()[0]
-        self.bytes += sum(x.nbytes for x in ours)
-        for a, b in zip(ours, theirs, strict=True) if self.is_checked else ():
-            if a.shape == b.shape and a.tobytes() == b.tobytes():
-                continue
-            is_float, a, b = jnp.issubdtype(a.dtype, jnp.floating), np.float32(a), np.float32(b)
-            if not (
-                is_float
-                and a.shape == b.shape
-                and np.linalg.norm(a - b) <= ERROR * np.linalg.norm(b)
-            ):
-                return "the results differ"
-        return None
+        return None if _all_agree(ours, exact) else "the results differ"
 
     @property
     def limit(self) -> float:
@@ -138,19 +151,21 @@ def run_share(barrier: Any, timing: Any, plans: list[Plan]) -> list[dict[str, An
     """All workers compile at once. Then each has the machine to itself while it times."""
     try:
         trials = [(trial, trial.failure()) for trial in map(Trial, plans)]
-    finally:
+        pending = [trial for trial, failure in trials if not failure]
         barrier.wait()
-    pending = [trial for trial, failure in trials if not failure]
-    try:
         with timing:
             # The host's time for a call drifts by a fifth, so a loss is timed again after the rest.
             for _ in range(_ROUNDS):
                 for trial in pending:
                     trial.measure()
                 pending = [trial for trial in pending if not trial.row()["met"]]
-    finally:
         # Freeing the programs and arrays would slow the next worker's calls.
         barrier.wait()
+    except BrokenBarrierError:
+        return []  # The worker that failed reports why.
+    except BaseException:
+        barrier.abort()
+        raise
     return [
         {"name": trial.name, "failure": failure} if failure else trial.row()
         for trial, failure in trials

@@ -14,6 +14,7 @@ struct Grid {
   int64_t blocks;
   int threads = kBlockThreads;
   int64_t shared_bytes = 0;
+  bool is_cooperative = false;  // The blocks wait for each other, so all must be resident.
 };
 
 // 0 if the device cannot be asked, in which case the launch that follows reports why.
@@ -43,6 +44,10 @@ cudaError_t launch(void (*kernel)(Params...), Grid grid, cudaStream_t stream,
   config.blockDim = dim3(grid.threads);
   config.dynamicSmemBytes = grid.shared_bytes;
   config.stream = stream;
+  cudaLaunchAttribute cooperative{.id = cudaLaunchAttributeCooperative};
+  cooperative.val.cooperative = 1;
+  config.attrs = &cooperative;
+  config.numAttrs = grid.is_cooperative;
   return cudaLaunchKernelEx(&config, kernel, params...);
 }
 

@@ -10,40 +10,52 @@ bool have_same_rows(const Array& a, const Array& b) {
   return a.shape.leading(1).count() == b.shape.leading(1).count();
 }
 
-ffi::Error handle_nonzero(cudaStream_t stream, Operands operands, Result result,
-                          Result scratch_buffer, PatternAttribute mask, PatternAttribute fill) {
-  const Array x = operand(operands, 0), out = to_array(*result),
-              scratch = to_array(*scratch_buffer);
-  if (!addressable({x, out, scratch}) || !out.dtype.is_integer() || out.dtype.bytes < 4 ||
+ffi::Error handle_nonzero(cudaStream_t stream, Operands operands, Result result, Results more,
+                          PatternAttribute mask, PatternAttribute fill) {
+  const Array x = operand(operands, 0), out = to_array(*result);
+  if (!addressable({x, out}) || !out.dtype.is_integer() || out.dtype.bytes < 4 ||
       !have_same_rows(x, out))
     return malformed_call("nonzero");
   if (out.bytes() == 0) return ffi::Error::Success();
   return to_error("nonzero", nonzero(x, {to_pattern(mask), false}, out, to_pattern(fill),
-                                     Scratch(scratch), stream));
+                                     scratch_in(more), stream));
 }
 
-ffi::Error handle_compress(cudaStream_t stream, Operands operands, Result result,
-                           Result scratch_buffer, PatternAttribute fill) {
+ffi::Error handle_compress(cudaStream_t stream, Operands operands, Result result, Results more,
+                           PatternAttribute fill) {
   const auto [condition, values] = last_operands<2>(operands);
-  const Array out = to_array(*result), scratch = to_array(*scratch_buffer);
-  if (!addressable({condition, values, out, scratch}) || condition.dtype != kBool ||
+  const Array out = to_array(*result);
+  if (!addressable({condition, values, out}) || condition.dtype != kBool ||
       values.dtype != out.dtype || !have_same_rows(values, out) ||
       !have_same_rows(condition, out) || condition.shape[0] != values.shape[0]) {
     return malformed_call("compress");
   }
   if (out.bytes() == 0) return ffi::Error::Success();
   return to_error("compress",
-                  compress(condition, values, out, to_pattern(fill), Scratch(scratch), stream));
+                  compress(condition, values, out, to_pattern(fill), scratch_in(more), stream));
+}
+
+ffi::Error handle_slots(cudaStream_t stream, Operands operands, Result result, Results more) {
+  const Array condition = operand(operands, 0), out = to_array(*result);
+  if (!addressable({condition, out}) || condition.dtype != kBool ||
+      out.dtype.kind != Kind::kSigned || out.dtype.bytes < 4 || !have_same_rows(condition, out) ||
+      condition.shape[0] != out.shape[0]) {
+    return malformed_call("compress");
+  }
+  if (out.bytes() == 0) return ffi::Error::Success();
+  return to_error("compress", compress_slots(condition, out, scratch_in(more), stream));
 }
 
 }  // namespace
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(
     Nonzero, handle_nonzero,
-    bind_call().Ret<ffi::AnyBuffer>().Attr<PatternAttribute>("mask").Attr<PatternAttribute>("fill"),
+    bind_call().RemainingRets().Attr<PatternAttribute>("mask").Attr<PatternAttribute>("fill"),
     {kCapturable});
 XLA_FFI_DEFINE_HANDLER_SYMBOL(Compress, handle_compress,
-                              bind_call().Ret<ffi::AnyBuffer>().Attr<PatternAttribute>("fill"),
+                              bind_call().RemainingRets().Attr<PatternAttribute>("fill"),
+                              {kCapturable});
+XLA_FFI_DEFINE_HANDLER_SYMBOL(CompressSlots, handle_slots, bind_call().RemainingRets(),
                               {kCapturable});
 
 }  // namespace gpuops

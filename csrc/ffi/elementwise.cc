@@ -45,6 +45,17 @@ ffi::Error handle_where(cudaStream_t stream, Operands operands, Result result) {
   return to_error("where", where(condition, x, y, out, stream));
 }
 
+ffi::Error handle_split(cudaStream_t stream, Operands operands, Result first, Result second) {
+  const auto [condition, x] = last_operands<2>(operands);
+  const Array if_true = to_array(*first), if_false = to_array(*second);
+  if (!broadcast_to({condition, x, if_false}, if_true) || condition.dtype != kBool ||
+      x.dtype != if_true.dtype || if_false.bytes() != if_true.bytes()) {
+    return malformed_call("where");
+  }
+  if (if_true.bytes() == 0) return ffi::Error::Success();
+  return to_error("where", where_split(condition, x, if_true, if_false, stream));
+}
+
 ffi::Error handle_to_bool(cudaStream_t stream, Operands operands, Result result,
                           PatternAttribute mask, bool negate) {
   const Array x = operand(operands, 0), out = to_array(*result);
@@ -69,6 +80,8 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(Mod, handle_mod, bind_call().Attr<bool>("fmod"), {
 XLA_FFI_DEFINE_HANDLER_SYMBOL(Logical, handle_logical, bind_call().Attr<int64_t>("logic"),
                               {kCapturable});
 XLA_FFI_DEFINE_HANDLER_SYMBOL(Where, handle_where, bind_call(), {kCapturable});
+XLA_FFI_DEFINE_HANDLER_SYMBOL(WhereSplit, handle_split, bind_call().Ret<ffi::AnyBuffer>(),
+                              {kCapturable});
 XLA_FFI_DEFINE_HANDLER_SYMBOL(ToBool, handle_to_bool,
                               bind_call().Attr<PatternAttribute>("mask").Attr<bool>("negate"),
                               {kCapturable});

@@ -26,10 +26,10 @@ bool shapes_agree(const Scatter& s) {
   return true;
 }
 
-ffi::Error run(std::string_view name, const Scatter& scatter, const Array& scratch,
+ffi::Error run(std::string_view name, const Scatter& scatter, const Results& more,
                cudaStream_t stream) {
   const DType dtype = scatter.out.dtype;
-  if (!addressable({scatter.updates, scatter.indices, scatter.out, scratch}) ||
+  if (!addressable({scatter.updates, scatter.indices, scatter.out}) ||
       scatter.updates.dtype != dtype || dtype.kind == Kind::kOpaque || dtype.kind == Kind::kBool ||
       !scatter.indices.dtype.is_integer() || !shapes_agree(scatter) ||
       (scatter.weighted && scatter.method == ScatterMethod::kPartition) ||
@@ -40,26 +40,28 @@ ffi::Error run(std::string_view name, const Scatter& scatter, const Array& scrat
   if (scatter.out.bytes() == 0) return ffi::Error::Success();
   if (!is_valid_mode(int64_t(scatter.mode), scatter.out.shape[scatter.axis]))
     return malformed_call(name);
-  return to_error(name, scatter_add(scatter, Scratch(scratch), stream));
+  return to_error(name, scatter_add(scatter, scratch_in(more), stream));
 }
 
 // The operands are the updates, the indices, and perhaps what the sums are added to.
-ffi::Error handle_scatter(cudaStream_t stream, Operands operands, Result result, Result scratch,
+ffi::Error handle_scatter(cudaStream_t stream, Operands operands, Result result, Results more,
                           int64_t axis, int64_t mode, int64_t method) {
   const Array out = to_array(*result), start = operand(operands, 2);
   if (operands.size() > 2 && start.bytes() != out.bytes()) return malformed_call("scatter_add");
   const Scatter scatter{operand(operands, 0), operand(operands, 1), out,
                         std::nullopt,         start.data,           int(axis),
                         Mode(mode),           ScatterMethod(method)};
-  return run("scatter_add", scatter, to_array(*scratch), stream);
+  return run("scatter_add", scatter, more, stream);
 }
 
-ffi::Error handle_weighted(cudaStream_t stream, Operands operands, Result result, Result scratch,
-                           bool counts_back, int64_t method, PatternAttribute fill) {
+ffi::Error handle_weighted(cudaStream_t stream, Operands operands, Result result, Results more,
+                           bool sources_count_back, bool targets_count_back, int64_t method,
+                           PatternAttribute fill) {
   const auto [rows, weights, sources, targets] = last_operands<4>(operands);
-  const WeightedRows weighted{sources, counts_back, weights, to_pattern(fill)};
-  const Scatter scatter{rows,    targets, to_array(*result), weighted,
-                        nullptr, 1,       Mode::kDrop,       ScatterMethod(method)};
+  const WeightedRows weighted{sources, sources_count_back, weights, to_pattern(fill)};
+  const Mode mode = targets_count_back ? Mode::kFill : Mode::kDrop;
+  const Scatter scatter{rows, targets, to_array(*result),    weighted, nullptr,
+                        1,    mode,    ScatterMethod(method)};
   const DType dtype = scatter.out.dtype;
   if (!addressable({weighted.sources, weighted.weights}) ||
       weighted.sources.dtype.kind != Kind::kSigned || dtype.kind == Kind::kComplex ||
@@ -67,21 +69,21 @@ ffi::Error handle_weighted(cudaStream_t stream, Operands operands, Result result
       scatter.updates.shape[0] != scatter.out.shape[0]) {
     return malformed_call("embedding_bag");
   }
-  return run("embedding_bag", scatter, to_array(*scratch), stream);
+  return run("embedding_bag", scatter, more, stream);
 }
 
 }  // namespace
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(
     ScatterAdd, handle_scatter,
-    bind_call().Ret<ffi::AnyBuffer>().Attr<int64_t>("axis").Attr<int64_t>("mode").Attr<int64_t>(
-        "method"),
+    bind_call().RemainingRets().Attr<int64_t>("axis").Attr<int64_t>("mode").Attr<int64_t>("method"),
     {kCapturable});
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(WeightedRowSums, handle_weighted,
                               bind_call()
-                                  .Ret<ffi::AnyBuffer>()
-                                  .Attr<bool>("counts_back")
+                                  .RemainingRets()
+                                  .Attr<bool>("sources_count_back")
+                                  .Attr<bool>("targets_count_back")
                                   .Attr<int64_t>("method")
                                   .Attr<PatternAttribute>("fill"),
                               {kCapturable});

@@ -67,6 +67,11 @@ bool addressable(std::initializer_list<Array> arrays) {
   });
 }
 
+Scratch scratch_in(const Results& results) {
+  const auto [buffer] = first_results<1>(results);
+  return Scratch(addressable({buffer}) ? buffer : Array{});
+}
+
 Pack<kVectorBytes> to_pattern(PatternAttribute words) {
   Pack<kVectorBytes> fill{};
   std::memcpy(&fill, words.begin(), lesser(sizeof(fill), words.size() * sizeof(int64_t)));

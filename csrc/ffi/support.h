@@ -10,6 +10,7 @@
 #include "core/array.h"
 #include "core/geometry.h"
 #include "core/pack.h"
+#include "core/scratch.h"
 #include "xla/ffi/api/ffi.h"
 
 namespace gpuops {
@@ -55,6 +56,9 @@ std::array<Array, N> first_results(const Results& results) {
   }
   return arrays;
 }
+
+// The one result among these. A call that needs no scratch has none, which spares XLA a buffer.
+Scratch scratch_in(const Results& results);
 
 // Whether kernels can address these: whole bytes, aligned to a vector.
 bool addressable(std::initializer_list<Array> arrays);

@@ -99,15 +99,26 @@ class BroadcastReader<Out(In...), Offset, kReads, std::index_sequence<I...>> {
                                                                                 : kAcross}...},
         count_(layout.count()),
         row_size_(layout[0].size),
-        rows_(layout.outer()) {}
+        rows_(layout.outer()),
+        has_whole_vectors_(layout[0].size % kLanes == 0 &&
+                           ((inputs_[I].access != kAcross) && ...)) {}
 
   __host__ __device__ Offset count() const { return count_; }
 
-  // Starts the loads that go to DRAM. `at` is a multiple of kLanes below count().
-  __device__ Packs start(Offset at) const { return {{read_flat<In>(inputs_[I], at)}...}; }
+  // Starts the loads of whole vectors. `at` is a multiple of kLanes below count().
+  __device__ Packs start(Offset at) const {
+    Offsets<Offset, kInputs> places{};
+    if (kReads != Reads::kFlat && has_whole_vectors_) {
+      const auto [row, column] = row_size_.divide(at);
+      places = rows_(row);
+      for (Offset& place : places.of) place += column;
+    }
+    return {{read_early<In>(inputs_[I], at, places[I])}...};
+  }
 
-  // Reads the broadcast inputs, which hit in cache. Lanes past the end are unspecified.
+  // Reads the other inputs, which hit in cache. Lanes past the end are unspecified.
   __device__ Packs finish(Offset at, Packs packs) const {
+    if (has_whole_vectors_) return packs;
     if constexpr (kReads == Reads::kByLane) {
 #pragma unroll
       for (int first = 0; first < kLanes; first += kQuad) read_by_lane(at, first, packs);
@@ -148,10 +159,12 @@ class BroadcastReader<Out(In...), Offset, kReads, std::index_sequence<I...>> {
   }
 
   template <class T>
-  __device__ Lanes<T> read_flat(const Input& input, Offset at) const {
+  __device__ Lanes<T> read_early(const Input& input, Offset at, Offset in_row) const {
     constexpr Offset kWidth = sizeof(T);
-    if (input.access == kDense)
-      return input.source.template load_up_to<kLanes * kWidth>(at * kWidth, (count_ - at) * kWidth);
+    const bool is_dense = input.access == kDense;
+    if (is_dense || (kReads != Reads::kFlat && has_whole_vectors_))
+      return input.source.template load_up_to<kLanes * kWidth>(
+          (kReads == Reads::kFlat || is_dense ? at : in_row) * kWidth, (count_ - at) * kWidth);
     return kReads != Reads::kFlat ? Lanes<T>{} : Lanes<T>::splat(element<T>(input, 0));
   }
 
@@ -247,6 +260,7 @@ class BroadcastReader<Out(In...), Offset, kReads, std::index_sequence<I...>> {
   Offset count_;
   Divisor<Offset> row_size_;
   Indexer<Offset, kInputs> rows_;
+  bool has_whole_vectors_;  // In every input, so that `start` reads them all.
 };
 
 // Calls f(reader) with the leanest reader for these inputs, which broadcast to `shape`.

@@ -6,6 +6,7 @@
 
 #include "core/dispatch.h"
 #include "core/divisor.h"
+#include "core/write.cuh"
 #include "kernels/hits.cuh"
 
 namespace gpuops {
@@ -15,7 +16,6 @@ constexpr int kWordsPerThread = 2;
 using TileBits = HitBits<kBlockThreads * kWordsPerThread * 32>;
 constexpr int kTileSize = TileBits::kMostPositions;
 constexpr int kFillsPerBlock = 16 * 1024;
-constexpr int kUnroll = 8;
 
 // A tile's state is 0 until it holds a count with one of these flags.
 using State = unsigned long long;
@@ -55,6 +55,15 @@ struct Elements {
     return Pack<kBytes>::load(data + (row_start + position) * kBytes);
   }
 };
+
+// Writes a hit's rank at its position, instead of something of its position at its rank.
+template <int kBytes>
+struct Slots {};
+
+template <template <int> class Writer>
+constexpr bool kWritesSlots = std::is_same_v<Writer<1>, Slots<1>>;
+
+constexpr Truth kAnyBit{{~0u, ~0u, ~0u, ~0u}, false};
 
 struct Compaction {
   std::byte* out;
@@ -107,7 +116,12 @@ __global__ void __launch_bounds__(kBlockThreads)
   if (states && threadIdx.x == 0) states[tile] = kOfTile | count;
   for (int i = 0; i < kWordsPerThread; ++i) {
     for (uint32_t word = words[i]; word != 0; word &= word - 1) {
-      found[rank++] = begin + i * 32 + __ffs(word) - 1;
+      const uint32_t position = begin + i * 32 + __ffs(word) - 1;
+      if constexpr (kWritesSlots<Writer>) {
+        found[position] = rank++;
+      } else {
+        found[rank++] = position;
+      }
     }
   }
   if (threadIdx.x < kWarpSize) {
@@ -119,23 +133,18 @@ __global__ void __launch_bounds__(kBlockThreads)
   }
   __syncthreads();
 
-  const uint32_t kept =
-      earlier < job.out_size ? lesser<uint64_t>(job.out_size - earlier, count) : 0;
-  std::byte* const tile_out = out + earlier * kBytes;
-  for (uint32_t base = threadIdx.x; base < kept; base += kUnroll * kBlockThreads) {
-    Pack<kBytes> values[kUnroll];
-#pragma unroll
-    for (int i = 0; i < kUnroll; ++i) {
-      if (base + i * kBlockThreads < kept)
-        values[i] = writer(row_start, first + found[base + i * kBlockThreads]);
-    }
-#pragma unroll
-    for (int i = 0; i < kUnroll; ++i) {
-      if (base + i * kBlockThreads < kept)
-        values[i].store(tile_out + (base + i * kBlockThreads) * kBytes);
-    }
+  if constexpr (kWritesSlots<Writer>) {
+    write_in_order<kBytes, kBlockThreads>(out + first * kBytes, size, [&](uint32_t i) {
+      return to_pack(UnsignedOf<kBytes>(bits.get(skew + i, 1) ? earlier + found[i] : ~uint64_t{0}));
+    });
+  } else {
+    const uint32_t kept =
+        earlier < job.out_size ? lesser<uint64_t>(job.out_size - earlier, count) : 0;
+    write_in_order<kBytes, kBlockThreads>(out + earlier * kBytes, kept, [&](uint32_t i) {
+      return writer(row_start, first + found[i]);
+    });
+    if (!states) fill(count, job.out_size);
   }
-  if (!states) fill(count, job.out_size);
 }
 
 template <int kConditionBytes, template <int> class Writer, int kBytes>
@@ -144,8 +153,9 @@ cudaError_t run(const Array& condition, Truth truth, Writer<kBytes> writer, cons
   const int64_t rows = out.shape.leading(1).count(), row_size = condition.shape[0],
                 out_size = out.shape[0];
   const int64_t tiles = greater<int64_t>(ceil_div(row_size, kTileSize), 1);
-  const bool is_one_block = tiles == 1 && out_size <= kFillsPerBlock;
-  const int64_t blocks_per_row = is_one_block ? 1 : tiles + ceil_div(out_size, kFillsPerBlock);
+  const int64_t fill_blocks = kWritesSlots<Writer> ? 0 : ceil_div(out_size, kFillsPerBlock);
+  const bool is_one_block = tiles == 1 && fill_blocks <= 1;
+  const int64_t blocks_per_row = is_one_block ? 1 : tiles + fill_blocks;
   State* const states = is_one_block ? nullptr : scratch.take<State>(rows * tiles);
   if (!scratch.fits()) return kScratchTooSmall;
   if (states) GPUOPS_TRY(cudaMemsetAsync(states, 0, rows * tiles * sizeof(State), stream));
@@ -174,10 +184,15 @@ cudaError_t nonzero(const Array& condition, Truth truth, const Array& out, Pack<
 
 cudaError_t compress(const Array& condition, const Array& values, const Array& out,
                      Pack<kVectorBytes> fill, Scratch scratch, cudaStream_t stream) {
-  const Truth any_bit{Pack<kVectorBytes>::splat(Pack<4>{~0u}), false};
   return dispatch_width(out.dtype.bytes, [&]<int kBytes>() {
-    return run<1>(condition, any_bit, Elements<kBytes>{values.data}, out, fill, scratch, stream);
+    return run<1>(condition, kAnyBit, Elements<kBytes>{values.data}, out, fill, scratch, stream);
   });
+}
+
+cudaError_t compress_slots(const Array& condition, const Array& out, Scratch scratch,
+                           cudaStream_t stream) {
+  return out.dtype.bytes == 4 ? run<1>(condition, kAnyBit, Slots<4>{}, out, {}, scratch, stream)
+                              : run<1>(condition, kAnyBit, Slots<8>{}, out, {}, scratch, stream);
 }
 
 }  // namespace gpuops

@@ -17,4 +17,9 @@ cudaError_t nonzero(const Array& condition, Truth truth, const Array& out, Pack<
 cudaError_t compress(const Array& condition, const Array& values, const Array& out,
                      Pack<kVectorBytes> fill, Scratch scratch, cudaStream_t stream);
 
+// The inverse: writes where `compress` puts each element of a row, or -1. `out` is shaped like
+// `condition`, which is bool.
+cudaError_t compress_slots(const Array& condition, const Array& out, Scratch scratch,
+                           cudaStream_t stream);
+
 }  // namespace gpuops

@@ -107,7 +107,44 @@ __global__ void __launch_bounds__(kBlockThreads) copy_rows(Rows rows, RowCopy<Of
   }
 }
 
+template <int kBytes, class Rows, class Offset>
+__global__ void __launch_bounds__(kBlockThreads) copy_elements(Rows rows, RowCopy<Offset> copy) {
+  using Signed = std::make_signed_t<Offset>;
+  constexpr int kLanes = kVectorBytes / kBytes;
+  const Offset at = FlatTiling<1>::item<Offset>(blockIdx.x, threadIdx.x, 0) * kVectorBytes;
+  if (at >= copy.out_bytes) return;
+  Offset row[kLanes];
+  Signed column[kLanes];
+#pragma unroll
+  for (int i = 0; i < kLanes; ++i) {
+    const auto place =
+        copy.row_bytes.divide(lesser<Offset>(at + i * kBytes, copy.out_bytes - kBytes));
+    row[i] = place.quotient;
+    column[i] = place.remainder;
+  }
+  if constexpr (requires { rows.prepare(); }) rows.prepare();
+  Run<Offset> runs[kLanes];
+  rows.locate(row, runs);
+  Pack<kVectorBytes> vector;
+#pragma unroll
+  for (int i = 0; i < kLanes; ++i) {
+    const bool exists = Signed(runs[i].begin) <= column[i] && column[i] < Signed(runs[i].end);
+    vector.set(i, exists
+                      ? Pack<kBytes>::load(copy.source.data() + Offset(runs[i].origin + column[i]))
+                      : to_pack(copy.fill.template get<UnsignedOf<kBytes>>(0)));
+  }
+  vector.store_up_to(copy.out + at, copy.out_bytes - at);
+}
+
 }  // namespace copy_rows_detail
+
+// For rows of a few elements, of which a vector spans so many that reading them in turn is slow.
+template <int kBytes, class Rows, class Offset>
+cudaError_t copy_short_rows(const Rows& rows, const RowCopy<Offset>& copy, cudaStream_t stream) {
+  const int64_t vectors = ceil_div<int64_t>(copy.out_bytes, kVectorBytes);
+  return launch(copy_rows_detail::copy_elements<kBytes, Rows, Offset>,
+                {FlatTiling<1>::blocks(vectors)}, stream, rows, copy);
+}
 
 template <bool kAligned, class Rows, class Offset>
 cudaError_t copy_rows(const Rows& rows, const RowCopy<Offset>& copy, cudaStream_t stream) {

@@ -79,6 +79,13 @@ cudaError_t shear_rows(Shear shear, const Array& x, const Array& offsets, const 
                                                     .direction = gathers ? 1 : -1,
                                                     .element_bytes = Offset(out.dtype.bytes)};
       const RowCopy<Offset> copy(x, out, out_width * out.dtype.bytes, {});
+      if constexpr (kOneOffset) {
+        if (out_width * out.dtype.bytes < kVectorBytes && out.dtype.bytes <= 4 && out_width < 8) {
+          return dispatch_width<4>(out.dtype.bytes, [&]<int kBytes>() {
+            return copy_short_rows<kBytes>(sheared, copy, stream);
+          });
+        }
+      }
       return copy_rows</*kAligned=*/false>(sheared, copy, stream);
     });
   });

@@ -41,6 +41,29 @@ struct Select {
   }
 };
 
+// Stores to two outputs, of which the engine knows the first.
+struct Both {
+  Vector first, second;
+  intptr_t distance;
+
+  template <class Count>
+  __device__ void store_up_to(std::byte* address, Count count) const {
+    first.store_up_to(address, count);
+    second.store_up_to(address + distance, count);
+  }
+};
+
+template <int kBytes>
+struct Split {
+  using Signature = Element<kBytes>(bool, Element<kBytes>);
+
+  intptr_t distance;
+
+  __device__ Both operator()(const Pack<kVectorBytes / kBytes>& condition, const Vector& x) const {
+    return {Select<kBytes>{}(condition, x, {}), Select<kBytes>{}(condition, {}, x), distance};
+  }
+};
+
 template <int kBytes>
 struct ToBool {
   using Signature = bool(Element<kBytes>);
@@ -74,6 +97,14 @@ cudaError_t where(const Array& condition, const Array& x, const Array& y, const 
                   cudaStream_t stream) {
   return dispatch_width(out.dtype.bytes, [&]<int kBytes>() {
     return elementwise(Select<kBytes>{}, out, stream, condition, x, y);
+  });
+}
+
+cudaError_t where_split(const Array& condition, const Array& x, const Array& if_true,
+                        const Array& if_false, cudaStream_t stream) {
+  const intptr_t distance = intptr_t(if_false.data) - intptr_t(if_true.data);
+  return dispatch_width(x.dtype.bytes, [&]<int kBytes>() {
+    return elementwise(Split<kBytes>{distance}, if_true, stream, condition, x);
   });
 }
 

@@ -17,6 +17,10 @@ cudaError_t logical(Logic logic, const Array& a, const Array& b, const Array& ou
 cudaError_t where(const Array& condition, const Array& x, const Array& y, const Array& out,
                   cudaStream_t stream);
 
+// `x` where the condition is true and where it is false, with zeros elsewhere.
+cudaError_t where_split(const Array& condition, const Array& x, const Array& if_true,
+                        const Array& if_false, cudaStream_t stream);
+
 cudaError_t to_bool(const Array& x, Truth truth, const Array& out, cudaStream_t stream);
 
 // `one` is the output's value for true, repeated to the width of a vector.

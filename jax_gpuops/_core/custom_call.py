@@ -31,14 +31,14 @@ def custom_call_with_results(
     target: str,
     signature: Signature,
     *operands: jax.Array,
-    scratch_bytes: Any = None,
+    scratch_bytes: Any = 0,
     overwrites: int | None = None,
     **attributes: Any,
 ) -> list[jax.Array]:
     """Runs the handler `jax_gpuops_<target>`. For use inside a CUDA lowering.
 
-    Scratch is a last result, which each shard gets whole. The first result may reuse the buffer of
-    the operand at position `overwrites`.
+    Scratch, if any, is a last result, which each shard gets whole. The first result may reuse the
+    buffer of the operand at position `overwrites`.
     """
     runs_along = signature.runs_along(operands)
     batch_rank = _batch_rank(signature, operands, runs_along)
@@ -47,7 +47,7 @@ def custom_call_with_results(
         (*(_without_leading_ones(x.shape) if is_shared else x.shape), 1)
         for x, is_shared in zip(operands, shared, strict=True)
     ]
-    scratch = [] if scratch_bytes is None else [(_scratch_shape(scratch_bytes), np.dtype(np.uint8))]
+    scratch = [] if scratch_bytes == 0 else [(_scratch_shape(scratch_bytes), np.dtype(np.uint8))]
     unsplit = [*itertools.compress(shapes, shared), *(shape for shape, _ in scratch)]
     padding = (1,) * (max(map(len, unsplit), default=0) + 1 - batch_rank if batch_rank else 0)
     buffers = [

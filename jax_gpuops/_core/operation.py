@@ -215,4 +215,6 @@ def _jvp_with_zeros_filled_in(rule: Rule, primals: Any, tangents: Any, **params:
 def _transpose(rule: Rule, cotangent: Any, *operands: Any, **params: Any) -> Any:
     if type(cotangent) is ad.Zero:
         return [None] * len(operands)
+    if isinstance(cotangent, list):
+        cotangent = [ad.instantiate_zeros(x) for x in cotangent]
     return rule(cotangent, *operands, **params)

@@ -220,7 +220,7 @@ def _embedding_bag(
         *(arguments.with_rank(x, indices.ndim + 1) for x in operands),
         size=size,
         summed=(),
-        counts_back=is_plain,
+        count_back=(is_plain, False),
         orders=(Method.SORT, order),
         fill=np.frombuffer(fill, table.dtype).astype(wide).tobytes(),
         choice=choice,

@@ -52,12 +52,12 @@ def _zero(fill: bytes) -> bytes:
 
 # row_sums_p(matrix, weights, sources, targets): out[targets[e]] += weights[e] * matrix[sources[e]].
 # The result has `size` rows, and size 1 on the `summed` axes. `orders` holds, for the sources and
-# for the targets, the Method that a scatter to them may use. With `counts_back`, a negative source
-# counts from the end instead, which spares plain indices a pass to resolve them.
+# for the targets, the Method that a scatter to them may use. `count_back` says for each whether a
+# negative row counts from the end instead, which spares plain indices a pass to resolve them.
 
 
-def _resolved(sources: jax.Array, matrix: Aval, counts_back: bool) -> jax.Array:
-    return modes.resolve(sources, matrix.shape[-2], "fill") if counts_back else sources
+def _resolved(rows: jax.Array, size: Any, counts_back: bool) -> jax.Array:
+    return modes.resolve(rows, size, "fill") if counts_back else rows
 
 
 def _row_sums_signature(
@@ -81,10 +81,10 @@ def _row_sums_xla(
     *,
     fill: bytes,
     orders: Any,
-    counts_back: bool = False,
+    count_back: tuple[bool, bool] = (False, False),
     **params: Any,
 ) -> jax.Array:
-    sources = _resolved(sources, jax.typeof(matrix), counts_back)
+    sources = _resolved(sources, matrix.shape[-2], count_back[0])
     lists = (weights, sources, targets)
     rows = _rows_xla(matrix, sources, _value(fill, matrix)[0])
     terms = jnp.where(sources < 0, 0, weights * rows)
@@ -92,7 +92,7 @@ def _row_sums_xla(
     if orders[1] == Method.PRESORTED_COMPLETE and params["size"] == 1:
         return terms.sum((*params["summed"], -2), keepdims=True).astype(matrix.dtype)
     zeros = jnp.zeros(_row_sums_signature(matrix, *lists, **params).shape, terms.dtype)  # type: ignore[arg-type]
-    positions = modes.resolve(targets, params["size"], "drop")
+    positions = modes.resolve(targets, params["size"], "fill" if count_back[1] else "drop")
     return xla_indexing.add_at(zeros, positions, terms, matrix.ndim - 2).astype(matrix.dtype)
 
 
@@ -103,7 +103,7 @@ def _row_sums_cuda(
     fill: bytes,
     orders: Any,
     summed: tuple[int, ...],
-    counts_back: bool = False,
+    count_back: tuple[bool, bool] = (False, False),
     **_: Any,
 ) -> jax.Array:
     def run(signature: Signature, matrix: jax.Array, *lists: jax.Array) -> jax.Array:
@@ -113,12 +113,13 @@ def _row_sums_cuda(
             method, signature.shape, matrix.shape, entries, matrix.dtype
         )
         return custom_call(
-            "weighted_row_sums_v1",
+            "weighted_row_sums_v2",
             signature,
             matrix,
             *lists,
             scratch_bytes=plan.scratch_bytes,
-            counts_back=counts_back,
+            sources_count_back=count_back[0],
+            targets_count_back=count_back[1],
             method=int(plan.method),
             fill=pattern(_value(fill, matrix).tobytes()),
         )
@@ -155,23 +156,26 @@ def _row_sums_transpose_rule(
     fill: bytes,
     orders: Any,
     choice: Choice,
-    counts_back: bool = False,
+    count_back: tuple[bool, bool] = (False, False),
     **_: Any,
 ) -> Any:
-    table = matrix.aval if is_undefined_primal(matrix) else jax.typeof(matrix)
-    sources = _resolved(sources, table, counts_back)
     if is_undefined_primal(weights):
         dots = row_dots_p(
             matrix,
             cotangent,
-            sources,
-            targets,
+            _resolved(sources, matrix.shape[-2], count_back[0]),
+            _resolved(targets, cotangent.shape[-2], count_back[1]),
             fill=fill,
             orders=orders,
             choice=choice,
         )
         return None, sums.unbroadcast(dots, weights.aval.shape), None, None
-    params = {"fill": _zero(fill), "orders": orders[::-1], "choice": choice}
+    params = {
+        "fill": _zero(fill),
+        "orders": orders[::-1],
+        "count_back": count_back[::-1],
+        "choice": choice,
+    }
     return _sums_for(matrix, cotangent, weights, targets, sources, **params), None, None, None
 
 

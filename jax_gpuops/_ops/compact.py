@@ -1,25 +1,29 @@
-"""Compaction: nonzero and compress. Their primitives work along the last axis."""
+"""Compaction: nonzero and compress."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
-from jax_gpuops._core import arguments
+from jax_gpuops._core import arguments, sums
 from jax_gpuops._core.arguments import ArrayLike
-from jax_gpuops._core.batching import align_mapped_axes
 from jax_gpuops._core.custom_call import custom_call, pattern
 from jax_gpuops._core.implementation import Choice, Implementation, choose
 from jax_gpuops._core.operation import Operation
-from jax_gpuops._core.shapes import dense_strides
+from jax_gpuops._core.shapes import dense_strides, indexed_rank, with_size
 from jax_gpuops._core.signature import Aval, Signature
-from jax_gpuops._ops import indexing, logic, truth
+from jax_gpuops._ops import logic, truth
 from jax_gpuops._ops.fill import fill_bytes
-from jax_gpuops._ops.indexing_primitives import gather_p, scatter_into
+from jax_gpuops._ops.indexing_primitives import gather_p
 from jax_gpuops._ops.reduce import reduce_truth
+
+# The kernels give a block at least this many elements.
+_LEAST_TILE = 8192
 
 
 def nonzero(
@@ -139,27 +143,24 @@ def _compress(
 ) -> jax.Array:
     if axis is None:
         a, axis = a.ravel(), 0
-    params = {"size": size, "fill": fill, "choice": choice}
-    if a.shape == condition.shape:
-        return compress_p(logic.as_bool(condition, choice), a, **params)
-    positions = _positions(condition, size, choice)
-    a, positions, axis = indexing.align_for_take(a, positions, axis)
-    return gather_p(a, positions, axis=axis, mode="drop", fill=fill, is_sorted=True, choice=choice)
+    # Past the axis a condition is false, and past the condition the axis is left out.
+    missing = a.shape[axis] - condition.size
+    is_true = lax.pad(logic.as_bool(condition, choice), False, [(0, missing, 0)])
+    is_true = lax.expand_dims(is_true, [other for other in range(a.ndim) if other != axis])
+    return compress_p(is_true, a, axis=axis, size=size, fill=fill, choice=choice)
 
 
-def _positions(condition: jax.Array, size: Any, choice: Choice) -> jax.Array:
-    return nonzero_p(condition, size=size, dtype=arguments.index_dtype(), fill=-1, choice=choice)
-
-
-def _scratch_bytes(condition: jax.Array) -> Any:
-    """A word for each tile, which is never shorter than 8,192 elements, and alignment."""
+def _scratch_bytes(condition: jax.Array, size: Any) -> Any:
+    """A word for each tile, and alignment. A row that is one block's work needs none."""
     *batch, length = condition.shape
-    return 8 * math.prod(batch) * (length // 8192 + 1) + 256
+    if all(not arguments.is_symbolic(n) and n <= _LEAST_TILE for n in (length, size)):
+        return 0
+    return 8 * math.prod(batch) * (length // _LEAST_TILE + 1) + 256
 
 
-def _gap(x: Aval) -> str | None:
+def _gap(x: Aval, axis: int = -1) -> str | None:
     """Each mapped example takes at least a block of the grid."""
-    rows = math.prod(x.shape[:-1])
+    rows = math.prod(with_size(x.shape, axis % x.ndim, 1))
     return (
         None
         if arguments.is_symbolic(rows) or rows < 2**30
@@ -171,9 +172,12 @@ def _nonzero_signature(x: Aval, *, size: Any, dtype: np.dtype, **_: Any) -> Sign
     return Signature((*x.shape[:-1], size), dtype, whole_axes=[[-1]], gap=_gap(x))
 
 
+def _slots_xla(is_true: jax.Array, *, dtype: np.dtype, absent: Any = -1) -> jax.Array:
+    return jnp.where(is_true, is_true.cumsum(-1, dtype=dtype) - 1, absent)
+
+
 def _compact_xla(condition: jax.Array, values: jax.Array, size: Any, fill: Any) -> jax.Array:
-    is_true = truth.is_true_xla(condition)
-    slots = jnp.where(is_true, is_true.cumsum(-1, dtype=arguments.index_dtype()) - 1, size)
+    slots = _slots_xla(truth.is_true_xla(condition), dtype=arguments.index_dtype(), absent=size)
 
     @partial(jnp.vectorize, signature="(n),(n)->(size)")
     def place(slots: jax.Array, values: jax.Array) -> jax.Array:
@@ -187,14 +191,16 @@ def _nonzero_xla(x: jax.Array, *, size: Any, dtype: np.dtype, fill: int) -> jax.
 
 
 def _nonzero_cuda(
-    signature: Signature, x: jax.Array, *, dtype: np.dtype, fill: int, **_: Any
+    signature: Signature, x: jax.Array, *, size: Any, dtype: np.dtype, fill: int
 ) -> jax.Array:
     x = truth.testable(x)
     attributes = {
         "mask": truth.truth_mask(x.dtype),
         "fill": pattern(np.asarray(fill, dtype).tobytes()),
     }
-    return custom_call("nonzero_v1", signature, x, scratch_bytes=_scratch_bytes(x), **attributes)
+    return custom_call(
+        "nonzero_v1", signature, x, scratch_bytes=_scratch_bytes(x, size), **attributes
+    )
 
 
 nonzero_p = Operation(
@@ -206,40 +212,88 @@ nonzero_p = Operation(
 )
 
 
-# compress_p takes a condition and values of one shape.
+# slots_p(condition) is the inverse of nonzero_p: each true element's rank, and -1 for the others.
 
 
-def _compress_signature(condition: Aval, a: Aval, *, size: Any, **_: Any) -> Signature:
-    return Signature(
-        (*a.shape[:-1], size), a.dtype, a.weak_type, whole_axes=[[-1]] * 2, gap=_gap(a)
-    )
+def _slots_cuda(signature: Signature, x: jax.Array, **_: Any) -> jax.Array:
+    return custom_call("compress_slots_v1", signature, x, scratch_bytes=_scratch_bytes(x, 0))
 
 
-def _compress_xla(condition: jax.Array, a: jax.Array, *, size: Any, fill: bytes) -> jax.Array:
-    return _compact_xla(condition, a, size, np.frombuffer(fill, a.dtype)[0])
+slots_p = Operation(
+    "compress_slots",
+    signature=lambda x, *, dtype: Signature(x.shape, dtype, whole_axes=[[-1]], gap=_gap(x)),
+    xla_lowering=_slots_xla,
+    cuda_lowering=_slots_cuda,
+    keep_last=1,
+)
 
 
-def _compress_cuda(
-    signature: Signature, condition: jax.Array, a: jax.Array, *, fill: bytes, **_: Any
+def _gather_by(
+    locate: Callable[..., jax.Array],
+    condition: jax.Array,
+    x: jax.Array,
+    axis: int,
+    fill: bytes,
+    choice: Choice,
 ) -> jax.Array:
-    return custom_call(
-        "compress_v1", signature, condition, a, scratch_bytes=_scratch_bytes(a), fill=pattern(fill)
+    """Gathers at the places that `locate` finds in the condition, and reads `fill` for -1."""
+    length = condition.shape[axis]
+    is_short = not arguments.is_symbolic(length) and length < 2**31
+    dtype = np.dtype(np.int32) if is_short else arguments.index_dtype()
+    places = locate(jnp.moveaxis(condition, axis, -1), dtype=dtype, choice=choice)
+    return gather_p(
+        x, jnp.moveaxis(places, -1, axis), axis=axis, mode="drop", fill=fill, choice=choice
     )
+
+
+# compress_p(condition, a) takes bools that are as long as `a` on `axis`. The other axes broadcast.
+
+
+def _compress_signature(condition: Aval, a: Aval, *, axis: int, size: Any, **_: Any) -> Signature:
+    shape = with_size(lax.broadcast_shapes(condition.shape, a.shape), axis, size)
+    return Signature(
+        shape,
+        a.dtype,
+        a.weak_type,
+        whole_axes=[[axis]] * 2,
+        kernel_rank=indexed_rank(shape, axis, [a.shape], [with_size(condition.shape, axis, size)]),
+        gap=_gap(condition, axis),
+    )
+
+
+def _is_one_pass(condition: jax.Array, a: jax.Array, axis: int) -> bool:
+    return condition.shape == a.shape and axis == a.ndim - 1
 
 
 def _compress_by_gather(
-    condition: jax.Array, a: jax.Array, *, size: Any, choice: Choice, **params: Any
+    implementation: Implementation,
+    condition: jax.Array,
+    a: jax.Array,
+    axis: int,
+    size: Any,
+    fill: bytes,
 ) -> jax.Array:
-    positions = _positions(condition, size, choice)
-    return gather_p(
-        a, positions, axis=a.ndim - 1, mode="drop", is_sorted=True, choice=choice, **params
+    locate = partial(nonzero_p, size=size, fill=-1)
+    return _gather_by(locate, condition, a, axis, fill, Choice("compress", implementation))
+
+
+def _compress_xla(
+    condition: jax.Array, a: jax.Array, *, axis: int, size: Any, fill: bytes
+) -> jax.Array:
+    if _is_one_pass(condition, a, axis):
+        return _compact_xla(condition, a, size, np.frombuffer(fill, a.dtype)[0])
+    return _compress_by_gather("xla", condition, a, axis, size, fill)
+
+
+def _compress_cuda(
+    signature: Signature, condition: jax.Array, a: jax.Array, *, axis: int, size: Any, fill: bytes
+) -> jax.Array:
+    if not _is_one_pass(condition, a, axis):
+        return _compress_by_gather("cuda", condition, a, axis, size, fill)
+    scratch_bytes = _scratch_bytes(a, size)
+    return custom_call(
+        "compress_v1", signature, condition, a, scratch_bytes=scratch_bytes, fill=pattern(fill)
     )
-
-
-def _compress_batching_rule(operands: Any, axes: Any, **params: Any) -> Any:
-    (condition, a), place = align_mapped_axes(operands, axes, keep_last=1)
-    compact = compress_p if condition.shape == a.shape else _compress_by_gather
-    return compact(condition, a, **params), place
 
 
 def _compress_jvp_rule(
@@ -249,18 +303,11 @@ def _compress_jvp_rule(
 
 
 def _compress_transpose_rule(
-    cotangent: jax.Array, condition: jax.Array, a: Any, *, size: Any, choice: Choice, **_: Any
+    cotangent: jax.Array, condition: jax.Array, a: Any, *, axis: int, choice: Choice, **_: Any
 ) -> Any:
-    positions = _positions(condition, size, choice)
-    return None, scatter_into(
-        a.aval.shape,
-        cotangent,
-        positions,
-        axis=cotangent.ndim - 1,
-        is_sorted=True,
-        mode="drop",
-        choice=choice,
-    )
+    zero = bytes(cotangent.dtype.itemsize)
+    terms = _gather_by(slots_p, condition, cotangent, axis, zero, choice)
+    return None, sums.unbroadcast(terms, a.aval.shape)
 
 
 compress_p = Operation(
@@ -268,7 +315,8 @@ compress_p = Operation(
     signature=_compress_signature,
     xla_lowering=_compress_xla,
     cuda_lowering=_compress_cuda,
-    batching_rule=_compress_batching_rule,
+    keep_last=1,
+    axis_params=["axis"],
     jvp_rules=[None, _compress_jvp_rule],
     transpose_rule=_compress_transpose_rule,
 )

@@ -20,8 +20,6 @@ from jax_gpuops._core.shapes import indexed_rank, with_size
 from jax_gpuops._core.signature import Aval, Shape, Signature
 from jax_gpuops._ops import modes, scatter_plan, xla_indexing
 
-# gather_p(data, indices) may be told `is_sorted`, which spares its transpose the sort.
-
 
 def _gather_signature(data: Aval, indices: Aval, *, axis: int, **_: Any) -> Signature:
     shape = lax.broadcast_shapes(with_size(data.shape, axis, 1), indices.shape)
@@ -29,9 +27,7 @@ def _gather_signature(data: Aval, indices: Aval, *, axis: int, **_: Any) -> Sign
     return Signature(shape, data.dtype, data.weak_type, whole_axes=[[axis]], kernel_rank=rank)
 
 
-def _gather_xla(
-    data: jax.Array, indices: jax.Array, *, axis: int, mode: str, fill: bytes, **_: Any
-) -> Any:
+def _gather_xla(data: jax.Array, indices: jax.Array, *, axis: int, mode: str, fill: bytes) -> Any:
     positions = modes.resolve(indices, data.shape[axis], mode)
     fill_value = None if mode in ("clip", "wrap") else np.frombuffer(fill, data.dtype)[0]
     return xla_indexing.take(data, positions, axis, fill_value)
@@ -45,7 +41,6 @@ def _gather_cuda(
     axis: int,
     mode: str,
     fill: bytes,
-    **_: Any,
 ) -> jax.Array:
     return custom_call(
         "gather_v1",
@@ -147,7 +142,7 @@ def _scatter_cuda(
             is_sorted and not summed,
         )
         return custom_call(
-            "scatter_add_v1",
+            "scatter_add_v2",
             signature,
             *operands,
             scratch_bytes=plan.scratch_bytes,

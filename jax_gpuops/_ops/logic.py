@@ -10,10 +10,10 @@ from jax import lax
 
 from jax_gpuops._core import arguments, sums
 from jax_gpuops._core.arguments import ArrayLike
-from jax_gpuops._core.custom_call import custom_call, pattern
+from jax_gpuops._core.custom_call import custom_call, custom_call_with_results, pattern
 from jax_gpuops._core.implementation import Choice, Implementation, choose
 from jax_gpuops._core.operation import Operation, is_undefined_primal
-from jax_gpuops._core.signature import Aval, Signature
+from jax_gpuops._core.signature import Aval, Result, Signature
 from jax_gpuops._ops import elementwise, promotion, truth
 
 # In the order of the kernels' enum.
@@ -188,6 +188,8 @@ def _where_signature(condition: Aval, x: Aval, y: Aval) -> Signature:
 def _where_transpose_rule(
     cotangent: jax.Array, condition: jax.Array, x: Any, y: Any, *, choice: Choice
 ) -> Any:
+    if all(is_undefined_primal(b) and b.aval.shape == cotangent.shape for b in (x, y)):
+        return None, *split_p(condition, cotangent, choice=choice)
     zero = jnp.zeros((1,) * cotangent.ndim, cotangent.dtype)
 
     def share(branch: Any, *sides: jax.Array) -> jax.Array | None:
@@ -209,4 +211,27 @@ where_p: Operation = Operation(
     cuda_lowering=partial(custom_call, "where_v1"),
     linear_in=[1, 2],
     transpose_rule=_where_transpose_rule,
+)
+
+
+# split_p(condition, x) is where_p's transpose in both branches, for which it reads x once.
+
+
+def _split_signature(condition: Aval, x: Aval) -> Signature:
+    shape = lax.broadcast_shapes(condition.shape, x.shape)
+    return Signature(shape, x.dtype, x.weak_type, others=[Result(shape, x.dtype)])
+
+
+def _split_transpose_rule(cotangents: Any, condition: jax.Array, x: Any, *, choice: Choice) -> Any:
+    return None, sums.unbroadcast(where_p(condition, *cotangents, choice=choice), x.aval.shape)
+
+
+split_p = Operation(
+    "where_split",
+    signature=_split_signature,
+    xla_lowering=lambda condition, x: (jnp.where(condition, x, 0), jnp.where(condition, 0, x)),
+    cuda_lowering=partial(custom_call_with_results, "where_split_v1"),
+    linear_in=[1],
+    transpose_rule=_split_transpose_rule,
+    multiple_results=True,
 )

@@ -143,7 +143,7 @@ def _strided_xla(x: jax.Array, *, view: View, offset: int) -> jax.Array:
     turned = lax.rev(
         rows[..., start], [a for a, axis in zip(last, axes, strict=True) if view[axis][1] < 0]
     )
-    ordered = jnp.moveaxis(turned, [len(batch) + a for a in np.argsort(axes)], last)
+    ordered = jnp.moveaxis(turned, [len(batch) + a for a in np.argsort(axes).tolist()], last)
     kept = [*range(len(batch)), *(len(batch) + a for a in sorted(axes))]
     return lax.broadcast_in_dim(ordered, (*batch, *(size for size, _ in view)), kept)
 

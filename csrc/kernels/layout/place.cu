@@ -7,6 +7,8 @@
 namespace gpuops {
 namespace {
 
+constexpr int kUnroll = 2;
+
 // In elements. Axes that run backwards in the output are turned, to run backwards in the input.
 template <class Offset>
 struct Placement {
@@ -51,22 +53,36 @@ struct Placement {
 template <int kBytes, class Offset>
 __global__ void __launch_bounds__(kBlockThreads) place(Placement<Offset> job) {
   constexpr int kLanes = kVectorBytes / kBytes;
-  const Offset first = FlatTiling<1>::item<Offset>(blockIdx.x, threadIdx.x, 0) * kLanes;
-  if (first >= job.count) return;
-  Pack<kVectorBytes> vector;
-  const auto fill = [&](auto row_for) {
-#pragma unroll
-    for (int i = 0; i < kLanes; ++i)
-      vector.set(i, job.template element<kBytes>(row_for(first + i), first + i));
+  const auto first_of = [](int step) {
+    return FlatTiling<kUnroll>::item<Offset>(blockIdx.x, threadIdx.x, step) * kLanes;
   };
-  if (job.span >= kLanes) {
-    // A row this long can only enter the vector through one of its ends.
-    const auto low = job.row_at(first), high = job.row_at(first + kLanes - 1);
-    fill([&](Offset position) { return position >= high.out ? high : low; });
-  } else {
-    fill([&](Offset position) { return job.row_at(position); });
+  // All loads start before any vector is put together.
+  Pack<kBytes> elements[kUnroll][kLanes];
+#pragma unroll
+  for (int step = 0; step < kUnroll; ++step) {
+    const Offset first = first_of(step);
+    const auto read = [&](auto row_for) {
+#pragma unroll
+      for (int i = 0; i < kLanes; ++i)
+        elements[step][i] = job.template element<kBytes>(row_for(first + i), first + i);
+    };
+    if (job.span >= kLanes) {
+      // A row this long can only enter the vector through one of its ends.
+      const auto low = job.row_at(first), high = job.row_at(first + kLanes - 1);
+      read([&](Offset position) { return position >= high.out ? high : low; });
+    } else {
+      read([&](Offset position) { return job.row_at(position); });
+    }
   }
-  vector.store_up_to(job.out + first * kBytes, (job.count - first) * kBytes);
+#pragma unroll
+  for (int step = 0; step < kUnroll; ++step) {
+    const Offset first = first_of(step);
+    if (first >= job.count) return;
+    Pack<kVectorBytes> vector;
+#pragma unroll
+    for (int i = 0; i < kLanes; ++i) vector.set(i, elements[step][i]);
+    vector.store_up_to(job.out + first * kBytes, (job.count - first) * kBytes);
+  }
 }
 
 }  // namespace
@@ -86,8 +102,8 @@ cudaError_t strided_place(const Array& x, const Layout<1>& view, int64_t offset,
     job.span = (view[0].size - 1) * job.axes[0].step.value() + 1;
     return dispatch_width(x.dtype.bytes, [&]<int kBytes>() {
       return launch(place<kBytes, Offset>,
-                    {FlatTiling<1>::blocks(ceil_div<int64_t>(out.bytes(), kVectorBytes))}, stream,
-                    job);
+                    {FlatTiling<kUnroll>::blocks(ceil_div<int64_t>(out.bytes(), kVectorBytes))},
+                    stream, job);
     });
   });
 }

@@ -12,7 +12,8 @@ constexpr int kMaxMerged = 1024;
 constexpr int kMaxByteSteps = 255 / kUnroll * kUnroll;
 
 // A byte for each lane of the vectors at `at`, `at + step` and so on, up to `end`.
-template <int kBytes, class Offset>
+// kAligned promises that all three are multiples of the lanes.
+template <int kBytes, bool kAligned, class Offset>
 __device__ auto count_down(const Source<Offset>& source, const Truth& truth, Offset at, Offset end,
                            Offset step) {
   constexpr int kLanes = kVectorBytes / kBytes;
@@ -20,15 +21,23 @@ __device__ auto count_down(const Source<Offset>& source, const Truth& truth, Off
   for (; at < end; at += kUnroll * step) {
     Window<kVectorBytes> windows[kUnroll];
     const auto lanes = [&](int u) {
-      return at + u * step < end ? int(lesser<Offset>(end - at - u * step, kLanes)) : 0;
+      if (at + u * step >= end) return 0;
+      return kAligned ? kLanes : int(lesser<Offset>(end - at - u * step, kLanes));
     };
 #pragma unroll
-    for (int u = 0; u < kUnroll; ++u)
-      windows[u] =
-          source.template fetch<kVectorBytes>((at + u * step) * kBytes, 0, lanes(u) * kBytes);
+    for (int u = 0; u < kUnroll; ++u) {
+      const Offset offset = (at + u * step) * kBytes;
+      if constexpr (kAligned) {
+        if (lanes(u) > 0) windows[u].low = Pack<kVectorBytes>::load(source.data() + offset);
+      } else {
+        windows[u] = source.template fetch<kVectorBytes>(offset, 0, lanes(u) * kBytes);
+      }
+    }
 #pragma unroll
     for (int u = 0; u < kUnroll; ++u) {
-      Pack<kLanes> bools = truth.of<kBytes>(windows[u].template aligned<kBytes>());
+      if (kAligned && lanes(u) == 0) break;
+      Pack<kLanes> bools =
+          truth.of<kBytes>(kAligned ? windows[u].low : windows[u].template aligned<kBytes>());
       if (lanes(u) < kLanes) bools.blend({}, lanes(u), kLanes);
       for (int i = 0; i < bools.kWords; ++i) sums.words[i] += bools.words[i];
     }
@@ -49,7 +58,7 @@ struct ColumnCount {
   Divisor<uint32_t> strips, pieces;
 };
 
-template <int kBytes, class Offset>
+template <int kBytes, bool kAligned, class Offset>
 __global__ void __launch_bounds__(kBlockThreads) count_in_columns(ColumnCount<Offset> job) {
   constexpr int kLanes = kVectorBytes / kBytes;
   const auto [slab_piece, strip] = job.strips.divide(blockIdx.x);
@@ -68,7 +77,8 @@ __global__ void __launch_bounds__(kBlockThreads) count_in_columns(ColumnCount<Of
     for (Offset at = origin + piece * job.piece_size + first_column + column; at < end;) {
       const Offset stop =
           (end - at) / kMaxByteSteps < row_size ? end : at + kMaxByteSteps * row_size;
-      const Pack<kLanes> sums = count_down<kBytes>(job.source, job.truth, at, stop, row_size);
+      const Pack<kLanes> sums =
+          count_down<kBytes, kAligned>(job.source, job.truth, at, stop, row_size);
       at = stop;
 #pragma unroll
       for (int i = 0; i < kLanes; ++i) count_of(column + i) += sums.template get<uint8_t>(i);
@@ -98,7 +108,7 @@ __global__ void __launch_bounds__(kBlockThreads) count_in_columns(ColumnCount<Of
   }
 }
 
-template <int kBytes, class Offset>
+template <int kBytes, bool kAligned, class Offset>
 cudaError_t count_columns(const Array& x, Truth truth, const ReducedAxis& axis, Tally<Offset> tally,
                           cudaStream_t stream) {
   constexpr int64_t kLanes = kVectorBytes / kBytes, kBlockWidth = kBlockThreads * kLanes;
@@ -134,12 +144,12 @@ cudaError_t count_columns(const Array& x, Truth truth, const ReducedAxis& axis, 
                                 .strips = Divisor<uint32_t>(ceil_div(row_size, strip_width)),
                                 .pieces = Divisor<uint32_t>(pieces)};
   const int64_t shared_bytes = (strip_width + strip_width / kWarpSize + 1) * sizeof(uint32_t);
-  return launch(count_in_columns<kBytes, Offset>,
+  return launch(count_in_columns<kBytes, kAligned, Offset>,
                 {axis.outer * pieces * job.strips.value(), threads, shared_bytes}, stream, job);
 }
 
 // For a short axis: a thread counts one vector of the results, which lie in order.
-template <int kBytes, class Offset>
+template <int kBytes, bool kAligned, class Offset>
 __global__ void __launch_bounds__(kBlockThreads)
     count_results(Source<Offset> source, Truth truth, Tally<Offset> tally, Offset results,
                   Offset size, Divisor<Offset> inner) {
@@ -148,12 +158,12 @@ __global__ void __launch_bounds__(kBlockThreads)
   if (first >= results) return;
   const auto [slab, column] = inner.divide(first);
   const Offset step = inner.value(), origin = slab * size * step, end = origin + size * step;
-  Pack<kLanes> counts = count_down<kBytes>(source, truth, origin + column, end, step);
-  if (const Offset own = step - column; own < kLanes && first + own < results) {
+  Pack<kLanes> counts = count_down<kBytes, kAligned>(source, truth, origin + column, end, step);
+  if (const Offset own = step - column; !kAligned && own < kLanes && first + own < results) {
     // The later lanes start the next slab.
-    counts.blend(
-        count_down<kBytes>(source, truth, end - own, end + (size - 1) * step + kLanes - own, step),
-        own, kLanes);
+    counts.blend(count_down<kBytes, kAligned>(source, truth, end - own,
+                                              end + (size - 1) * step + kLanes - own, step),
+                 own, kLanes);
   }
   tally.report_all(first, counts, results - first);
 }
@@ -167,11 +177,11 @@ bool has_short_axis(const ReducedAxis& axis, const Array& out) {
          axis.size <= (results >= kManyVectors * kLanes ? kMaxByteSteps : 4 * kUnroll);
 }
 
-template <int kBytes, class Offset>
+template <int kBytes, bool kAligned, class Offset>
 cudaError_t count_short_axis(const Array& x, Truth truth, const ReducedAxis& axis,
                              Tally<Offset> tally, cudaStream_t stream) {
   const int64_t results = axis.outer * axis.inner;
-  return launch(count_results<kBytes, Offset>,
+  return launch(count_results<kBytes, kAligned, Offset>,
                 {FlatTiling<1>::blocks(ceil_div(results, kVectorBytes / kBytes))}, stream,
                 Source<Offset>(x), truth, tally, results, axis.size, Divisor<Offset>(axis.inner));
 }

@@ -34,9 +34,8 @@ class Tally {
 
   // Whether another block has found a hit, after which a bool result cannot change.
   __device__ bool is_settled(Offset result) const {
-    // Through L1, or all warps would queue for one line of L2. A stale value only costs the work.
     return is_shared_ && width_ == 1 &&
-           __ldca(reinterpret_cast<const unsigned char*>(out_) + results_(result)[0]) != says_none_;
+           __ldcg(reinterpret_cast<const unsigned char*>(out_) + results_(result)[0]) != says_none_;
   }
 
   __device__ void report(Offset result, uint32_t count) const {
@@ -127,22 +126,33 @@ __global__ void __launch_bounds__(kBlockThreads)
   }
 }
 
-// A warp counts a piece of a row.
+// A team, which is a warp or the block, counts a piece of a row.
 template <class Hits, class Offset>
 __global__ void __launch_bounds__(kBlockThreads)
-    count_in_rows(Hits hits, Tally<Offset> tally, Offset rows, Offset size, Divisor<Offset> pieces,
-                  uint32_t piece_size) {
-  const LaneGroups warps(lane_bits_for(kWarpSize, kWarpSize));
-  const auto [row, piece] = pieces.divide(Offset{blockIdx.x} * warps.groups + warps.group);
-  if (row >= rows || __any_sync(kFullWarp, tally.is_settled(row))) return;
+    count_in_rows(Hits hits, Tally<Offset> tally, Divisor<Offset> rows, Offset size, Offset pieces,
+                  uint32_t piece_size, uint32_t team_bits) {
+  const LaneGroups teams(team_bits);
+  // Every row's first piece comes first, so that it can spare the others their work.
+  const auto [piece, row] = rows.divide(Offset{blockIdx.x} * teams.groups + teams.group);
+  if (piece >= pieces) return;
+  const bool is_block = teams.groups == 1;
+  if (is_block && piece > 0 && __syncthreads_or(threadIdx.x == 0 && tally.is_settled(row))) return;
   const Offset begin = piece * piece_size, end = lesser<Offset>(begin + piece_size, size);
   uint32_t sum = 0;
   constexpr int kBytesInFlight = 128;
   for_each_vector<kBytesInFlight / sizeof(hits.start(0))>(
-      hits, row * size + begin, row * size + end, warps.lane, kWarpSize,
+      hits, row * size + begin, row * size + end, teams.lane, teams.lanes,
       [&](uint32_t, uint32_t bits) { sum += __popc(bits); });
   sum = __reduce_add_sync(kFullWarp, sum);
-  if (warps.lane == 0) tally.report(row, sum);
+  if (is_block) {
+    constexpr int kWarps = kBlockThreads / kWarpSize;
+    __shared__ uint32_t sums[kWarps];
+    if (threadIdx.x % kWarpSize == 0) sums[threadIdx.x / kWarpSize] = sum;
+    __syncthreads();
+    for (int warp = 1; warp < kWarps && threadIdx.x == 0; ++warp) sum += sums[warp];
+  }
+  // Writes to one sector queue for far longer than reads do.
+  if (teams.lane == 0 && !(sum != 0 && tally.is_settled(row))) tally.report(row, sum);
 }
 
 }  // namespace tally_detail
@@ -164,18 +174,24 @@ cudaError_t count_hits(const Hits& hits, const ReducedAxis& axis, Tally<Offset> 
                   axis.outer, greater<int64_t>(per_block, 1), axis.size,
                   Divisor<uint32_t>(axis.inner));
   }
-  // Long enough that a small array is one piece and needs no atomics, and short enough to fill a
-  // GPU.
-  constexpr int64_t kMinPieceVectors = 512, kMaxPieceVectors = 2048, kWarpsWanted = 32768;
-  const int64_t most = Hits::kLanes * clamp<int64_t>(hits.count() / Hits::kLanes / kWarpsWanted,
-                                                     kMinPieceVectors, kMaxPieceVectors);
-  const int64_t piece_size =
-      round_up(ceil_div(axis.size, ceil_div(axis.size, most)), kWarpSize * Hits::kLanes);
+  // Warps are enough for short rows, and for many of middling length.
+  constexpr int64_t kShortRowVectors = 256, kLongRowVectors = 2048, kManyRows = 4096;
+  const int64_t vectors = axis.size / Hits::kLanes;
+  const int team = vectors <= (axis.outer >= kManyRows ? kLongRowVectors : kShortRowVectors)
+                       ? kWarpSize
+                       : kBlockThreads;
+  // Pieces are short enough to fill a GPU. Cutting a row takes a launch to clear its result.
+  constexpr int64_t kWholeRowVectors = 4096, kMinPieceVectors = 2048, kMaxPieceVectors = 16384,
+                    kBlocksWanted = 4096;
+  const int64_t most = clamp<int64_t>(hits.count() / Hits::kLanes / kBlocksWanted, kMinPieceVectors,
+                                      kMaxPieceVectors);
+  const int64_t wanted = vectors <= kWholeRowVectors ? 1 : ceil_div(vectors, most);
+  const int64_t piece_size = round_up(ceil_div(axis.size, wanted), team * Hits::kLanes);
   const int64_t pieces = ceil_div(axis.size, piece_size);
   GPUOPS_TRY(tally.prepare(pieces > 1, stream));
-  return launch(count_in_rows<Hits, Offset>,
-                {ceil_div(axis.outer * pieces, kBlockThreads / kWarpSize)}, stream, hits, tally,
-                axis.outer, axis.size, Divisor<Offset>(pieces), piece_size);
+  return launch(count_in_rows<Hits, Offset>, {ceil_div(axis.outer * pieces, kBlockThreads / team)},
+                stream, hits, tally, Divisor<Offset>(axis.outer), axis.size, pieces, piece_size,
+                lane_bits_for(team, team));
 }
 
 }  // namespace gpuops

@@ -25,12 +25,14 @@ cudaError_t reduce_truth(const Array& x, Truth truth, const Array& out, cudaStre
   return dispatch_offset({reach, out.bytes()}, [&]<class Offset>() {
     const Tally<Offset> tally(out, truth.negate, axis);
     return dispatch_width(x.dtype.bytes, [&]<int kBytes>() {
-      if (columns::has_short_axis<kBytes>(axis, out))
-        return columns::count_short_axis<kBytes>(x, truth, axis, tally, stream);
-      if (axis.inner > 1 && axis.size * axis.inner > kMaxTiledSlab)
-        return columns::count_columns<kBytes>(x, truth, axis, tally, stream);
-      return count_hits(TrueElements<kBytes, Offset>{Source<Offset>(x), truth}, axis, tally,
-                        stream);
+      const bool is_short = columns::has_short_axis<kBytes>(axis, out);
+      if (!is_short && (axis.inner == 1 || axis.size * axis.inner <= kMaxTiledSlab))
+        return count_hits(TrueElements<kBytes, Offset>{Source<Offset>(x), truth}, axis, tally,
+                          stream);
+      return dispatch_bool(axis.inner * kBytes % kVectorBytes == 0, [&]<bool kAligned>() {
+        return is_short ? columns::count_short_axis<kBytes, kAligned>(x, truth, axis, tally, stream)
+                        : columns::count_columns<kBytes, kAligned>(x, truth, axis, tally, stream);
+      });
     });
   });
 }

@@ -1,18 +1,17 @@
-// A group of lanes adds up a bag on its own.
+// A team of lanes adds up a bag on its own. Where rows are narrow, its groups take entries in turn.
 #include "kernels/scatter/short_runs.h"
 #include "kernels/scatter/strip.cuh"
 
 namespace gpuops {
 namespace {
 
-constexpr int kUnroll = 4;
+constexpr int kUnroll = 4, kEntriesPerGroup = 2 * kUnroll;
 
 template <class T>
 struct BagSum {
-  const T* updates;
+  UpdateRows<T> rows;
   Output<T> out;
-  int64_t width;
-  uint32_t lane_bits, bags, length;
+  uint32_t lane_bits, team_bits, bags, length;
   Offsets<uint32_t, kOperands> entry_strides;
   Divisor<uint32_t> strips, blocks;
   Entries<uint32_t> entries;
@@ -23,42 +22,54 @@ template <class T, Columns kColumns>
 __global__ void __launch_bounds__(kBlockThreads) sum_bags(const __grid_constant__ BagSum<T> job) {
   using Lane = Strip<T, kColumns>;
   const Lookup<uint32_t>& lookup = job.entries.lookup;
-  const LaneGroups threads(job.lane_bits);
+  const LaneGroups threads(job.lane_bits), teams(job.team_bits);
+  const uint32_t groups = teams.lanes >> job.lane_bits, group = teams.lane >> job.lane_bits;
   const auto [rest, strip] = job.strips.divide(blockIdx.x);
   const auto [batch, block] = job.blocks.divide(rest);
-  const uint32_t bag = block * threads.groups + threads.group;
-  if (bag >= job.bags) return;
+  const uint32_t bag = block * teams.groups + teams.group;
   const auto origin = job.batches(batch);
-  const Lane lane(strip, threads, job.width);
-  const T* const updates = job.updates + origin[1] + lane.first;
-  const Offsets<uint32_t, kOperands> first[] = {job.entries.offsets(bag * job.length)};
+  const Lane lane(strip, threads, job.rows.width);
+  const T* const updates = job.rows.data + lane.first + origin[1];
+  const Offsets<uint32_t, kOperands> first[] = {
+      job.entries.offsets(lesser(bag, job.bags - 1) * job.length)};
 
   typename Lane::Sums sums;
   sums.clear();
-  for (uint32_t entry = 0; entry < job.length; entry += kUnroll) {
-    Offsets<uint32_t, kOperands> at[kUnroll];
+  for (uint32_t round = 0; round < job.length; round += teams.lanes) {
+    // Each lane looks up one entry for the team.
+    const uint32_t count = lesser(job.length - round, teams.lanes);
+    Offsets<uint32_t, kOperands> at[1];
+    for (int i = 0; i < kOperands; ++i)
+      at[0].of[i] = first[0][i] + (round + lesser(teams.lane, count - 1)) * job.entry_strides[i];
+    uint32_t own_row[1];
+    Sum<T> own_scale[1];
+    lookup.read(at, own_row, own_scale);
+    if (teams.lane >= count) own_row[0] = lookup.kSkipped;
+
+    for (uint32_t done = 0; done < count; done += kUnroll * groups) {
+      const auto owner = [&](int u) { return done + u * groups + group; };
+      uint32_t rows[kUnroll];
+      typename Lane::Values values[kUnroll];
 #pragma unroll
-    for (int u = 0; u < kUnroll; ++u) {
-      for (int i = 0; i < kOperands; ++i)
-        at[u].of[i] = first[0][i] + lesser(entry + u, job.length - 1) * job.entry_strides[i];
-    }
-    uint32_t rows[kUnroll];
-    Sum<T> scales[kUnroll];
-    typename Lane::Values values[kUnroll];
-    lookup.read(at, rows, scales);
+      for (int u = 0; u < kUnroll; ++u) {
+        rows[u] = __shfl_sync(kFullWarp, own_row[0], owner(u), teams.lanes);
+        values[u] = Lane::filled(lookup.fill);
+        if (rows[u] < lookup.kFilled) lane.load(updates + rows[u] * job.rows.width, 1, values[u]);
+      }
 #pragma unroll
-    for (int u = 0; u < kUnroll; ++u) {
-      values[u] = Lane::filled(lookup.fill);
-      if (rows[u] < lookup.kFilled) lane.load(updates + rows[u] * job.width, 1, values[u]);
-    }
-#pragma unroll
-    for (int u = 0; u < kUnroll; ++u) {
-      if (entry + u < job.length && rows[u] != lookup.kSkipped) sums.add(values[u], scales[u]);
+      for (int u = 0; u < kUnroll; ++u) {
+        const Sum<T> scale = __shfl_sync(kFullWarp, own_scale[0], owner(u), teams.lanes);
+        if (rows[u] != lookup.kSkipped) sums.add(values[u], scale);
+      }
     }
   }
+  for (uint32_t distance = threads.lanes; distance < teams.lanes; distance *= 2) {
+    for (auto& sum : sums.of) sum += __shfl_xor_sync(kFullWarp, sum, distance);
+  }
+  if (group != 0 || bag >= job.bags) return;
   uint32_t key[1];
   job.entries.read_keys(first, key);
-  if (key[0] != kOutside<uint32_t>) lane.write(job.out, origin[0] + key[0] * job.width, sums);
+  if (key[0] != kOutside<uint32_t>) lane.write(job.out, origin[0] + key[0] * job.rows.width, sums);
 }
 
 ScatterJob::Axis run_of(const RowLayout& layout) {
@@ -67,14 +78,18 @@ ScatterJob::Axis run_of(const RowLayout& layout) {
 
 template <class T, Columns kColumns>
 cudaError_t run(const ScatterJob& job, const RowLayout& layout) {
-  const Strips strips(layout.width, columns_per_lane<T>(kColumns));
+  constexpr bool kIsSpread = kColumns == Columns::kSpread;
+  const Strips strips(layout.width, columns_per_lane<T>(kColumns),
+                      kIsSpread ? kSpreadLanes : kUnroll, kIsSpread ? kSpreadLanes : kWarpSize);
   const ScatterJob::Axis run = run_of(layout);
   const int64_t bags = layout.entries.count() / run.size;
-  const int64_t blocks = ceil_div(bags, strips.groups());
-  BagSum<T> sum{.updates = reinterpret_cast<const T*>(job.updates.data),
-                .out = {reinterpret_cast<T*>(job.out.data), job.accumulates()},
-                .width = layout.width,
+  const int team_bits =
+      lane_bits_for(ceil_div<int64_t>(run.size, kEntriesPerGroup) << strips.lane_bits, kWarpSize);
+  const int64_t blocks = ceil_div(bags, kBlockThreads >> team_bits);
+  BagSum<T> sum{.rows = {job, layout},
+                .out = output_of<T>(job),
                 .lane_bits = uint32_t(strips.lane_bits),
+                .team_bits = uint32_t(team_bits),
                 .bags = uint32_t(bags),
                 .length = uint32_t(run.size),
                 .strips = Divisor<uint32_t>(strips.count),
@@ -98,8 +113,11 @@ bool has_short_bags(const ScatterJob& job, const RowLayout& layout) {
 
 cudaError_t sum_bags(const ScatterJob& job, const RowLayout& layout) {
   return dispatch_summable(job.dtype, [&]<class T>(T) {
-    return layout.has_vectors(sizeof(T)) ? run<T, Columns::kVector>(job, layout)
-                                         : run<T, Columns::kStrided>(job, layout);
+    if (layout.has_vectors(sizeof(T))) return run<T, Columns::kVector>(job, layout);
+    const bool fills_spread =
+        2 * layout.width > kSpreadLanes * columns_per_lane<T>(Columns::kSpread);
+    return fills_spread ? run<T, Columns::kSpread>(job, layout)
+                        : run<T, Columns::kStrided>(job, layout);
   });
 }
 

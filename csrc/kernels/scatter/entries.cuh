@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/scatter/lookup.cuh"
-#include "kernels/scatter/sort.h"
+#include "kernels/scatter/pairs.h"
 
 namespace gpuops {
 
@@ -40,16 +40,35 @@ struct RowLayout {
                            (row.strides[1] == 1 && std::ranges::all_of(job.axes, is_outside_row)));
     if (has_rows) width = row.size, column_stride = row.strides[1];
     batches = has_rows ? windows.outer() : windows;
-    // Summed axes go innermost, so that sorted indices give each output row one run of entries.
+    // Sorted indices give each output row one run of entries if the summed axes go innermost. A
+    // sort reads the entries in the order of memory.
     for (const bool summed : {true, false}) {
       for (auto [size, strides] : job.axes) {
-        if (is_window(strides) || (strides[kOut] == 0) != summed) continue;
+        if (is_window(strides) || (job.is_presorted() && strides[kOut] == 0) != summed) continue;
         strides[kOut] /= width;
         strides[kUpdate] /= update_row_size();
         entries.add({size, strides});
       }
     }
     fits = windows.fits() && entries.fits();
+  }
+};
+
+// The updates, from the first batch on.
+template <class T>
+struct UpdateRows {
+  const T* data;
+  int64_t width, row_size;
+  uint32_t column_stride;
+
+  UpdateRows(const ScatterJob& job, const RowLayout& layout)
+      : data(reinterpret_cast<const T*>(job.updates.data)),
+        width(layout.width),
+        row_size(layout.update_row_size()),
+        column_stride(layout.column_stride) {}
+
+  __device__ const T* at(uint64_t row, int64_t column) const {
+    return data + row * row_size + column * column_stride;
   }
 };
 

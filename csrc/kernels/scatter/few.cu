@@ -12,10 +12,9 @@ constexpr int kMinRounds = 4, kEntriesPerRound = 8;
 
 template <class T>
 struct FewSums {
-  const T* updates;
+  UpdateRows<T> rows;
   Output<T> out;
-  int64_t width, update_row_size;
-  uint32_t column_stride, lane_bits, rounds;
+  uint32_t lane_bits, rounds;
   uint32_t items;  // A strip of an entry of a batch.
   Divisor<uint32_t> strips, count;
   Entries<uint32_t> entries;
@@ -65,8 +64,8 @@ __global__ void __launch_bounds__(kBlockThreads) sum_few(const __grid_constant__
     const SortedEntry first = sorted[place];
     if (first.run == 0) continue;
     const auto origin = job.batches(batch);
-    const Lane lane(strip, threads, job.width);
-    const T* const updates = job.updates + origin[1] + lane.first * job.column_stride;
+    const Lane lane(strip, threads, job.rows.width);
+    const T* const updates = job.rows.at(0, lane.first) + origin[1];
     typename Lane::Sums sums;
     sums.clear();
     for (uint32_t i = 0; i < first.run; i += kUnroll) {
@@ -74,7 +73,7 @@ __global__ void __launch_bounds__(kBlockThreads) sum_few(const __grid_constant__
 #pragma unroll
       for (int u = 0; u < kUnroll; ++u) {
         if (i + u < first.run)
-          lane.load(updates + sorted[place + i + u].row * job.update_row_size, job.column_stride,
+          lane.load(updates + sorted[place + i + u].row * job.rows.row_size, job.rows.column_stride,
                     values[u]);
       }
 #pragma unroll
@@ -82,7 +81,7 @@ __global__ void __launch_bounds__(kBlockThreads) sum_few(const __grid_constant__
         if (i + u < first.run) sums.add(values[u], 1);
       }
     }
-    lane.write(job.out, origin[0] + first.key * job.width, sums);
+    lane.write(job.out, origin[0] + first.key * job.rows.width, sums);
   }
 }
 
@@ -94,11 +93,8 @@ cudaError_t run(const ScatterJob& job, const RowLayout& layout) {
   const int64_t all_rounds = ceil_div(items, strips.groups());
   const int64_t rounds = clamp<int64_t>(all_rounds / (8 * multiprocessor_count() + 1), 1,
                                         kMinRounds + count / kEntriesPerRound);
-  const FewSums<T> sums{.updates = reinterpret_cast<const T*>(job.updates.data),
-                        .out = {reinterpret_cast<T*>(job.out.data), job.accumulates()},
-                        .width = layout.width,
-                        .update_row_size = layout.update_row_size(),
-                        .column_stride = uint32_t(layout.column_stride),
+  const FewSums<T> sums{.rows = {job, layout},
+                        .out = output_of<T>(job),
                         .lane_bits = uint32_t(strips.lane_bits),
                         .rounds = uint32_t(rounds),
                         .items = uint32_t(items),

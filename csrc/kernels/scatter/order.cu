@@ -2,51 +2,16 @@
 
 #include "core/launch.cuh"
 #include "core/status.h"
-#include "kernels/scatter/tile_sort.h"
+#include "kernels/scatter/sort.cuh"
 
 namespace gpuops {
 namespace {
 
-constexpr int kUnroll = 4;
 // Below this, searching for a row costs more than writing it twice.
 constexpr int kMinSearchedRowBytes = 64;
+// Below this, the launch does.
+constexpr int kMinSearchedBytes = 16 << 20;
 constexpr int kMaxZeroedBytesPerBlock = 64 * 1024;
-
-template <class Offset>
-__global__ void __launch_bounds__(kBlockThreads)
-    list_entries(Entries<Offset> entries, Pairs<Offset, Offset> pairs) {
-  Offset numbers[kUnroll], keys[kUnroll];
-  const auto number = [](int i) {
-    return FlatTiling<kUnroll>::template item<Offset>(blockIdx.x, threadIdx.x, i);
-  };
-#pragma unroll
-  for (int i = 0; i < kUnroll; ++i) numbers[i] = lesser(number(i), entries.count - 1);
-  Offsets<Offset, kOperands> at[kUnroll];
-  entries.offsets(numbers, at);
-  entries.read_keys(at, keys);
-#pragma unroll
-  for (int i = 0; i < kUnroll; ++i) {
-    if (number(i) >= entries.count) break;
-    pairs.keys[numbers[i]] = keys[i];
-    pairs.values[numbers[i]] = numbers[i];
-  }
-}
-
-template <class Offset>
-cudaError_t sort_entries(Entries<Offset>& entries, int key_bits, Scratch& scratch,
-                         cudaStream_t stream) {
-  if constexpr (std::is_same_v<Offset, uint32_t>) {
-    if (entries.count <= most_sorted_in_tiles(key_bits))
-      return sort_in_tiles(entries, key_bits, scratch, stream);
-  }
-  auto pairs = Pairs<Offset, Offset>::take(scratch, entries.count);
-  if (!scratch.fits()) return kScratchTooSmall;
-  GPUOPS_TRY(launch(list_entries<Offset>, {FlatTiling<kUnroll>::blocks(entries.count)}, stream,
-                    entries, pairs));
-  GPUOPS_TRY(sort_pairs(pairs, entries.count, 0, key_bits, scratch, stream));
-  entries.sorted = pairs;
-  return cudaSuccess;
-}
 
 // Zeroes each vector that overlaps a row absent from the sorted keys. The sums are written later.
 template <class Offset>
@@ -81,7 +46,7 @@ template <class Offset>
 cudaError_t put_in_order(const ScatterJob& job, const RowLayout& layout, Entries<Offset>& entries,
                          Scratch& scratch) {
   const bool needs_zeros = !job.accumulates() && job.method != ScatterMethod::kPresortedComplete;
-  if (job.method != ScatterMethod::kSort) return needs_zeros ? job.zero_out() : cudaSuccess;
+  if (job.is_presorted()) return needs_zeros ? job.zero_out() : cudaSuccess;
 
   // One more than the last key needs its own value, so that kOutside sorts after them all.
   uint64_t key_count = job.out.shape[job.axis] * entries.rows_per_position;
@@ -89,17 +54,18 @@ cudaError_t put_in_order(const ScatterJob& job, const RowLayout& layout, Entries
     key_count += (layout.entries[axis].size - 1) * layout.entries[axis].strides[kOut];
   }
   const int key_bits = lesser<int>(std::bit_width(key_count), 8 * sizeof(Offset));
-  GPUOPS_TRY(sort_entries(entries, key_bits, scratch, job.stream));
-  if (!needs_zeros) return cudaSuccess;
+  Sort<Offset, Offset> sort{.entries = entries, .begin_bit = 0, .end_bit = key_bits};
 
   const int64_t row_bytes = layout.width * job.dtype.bytes,
-                rows = job.out_elements() / layout.width;
+                rows = job.out_elements() / layout.width, count = entries.count;
   // Zeroing everything wastes little if few rows are named, or if the updates dwarf the output.
-  const int64_t count = entries.count;
-  if (layout.batches.rank() > 0 || row_bytes < kMinSearchedRowBytes || count < rows / 16 ||
-      count > 8 * rows) {
-    return job.zero_out();
-  }
+  const bool zeroes_all = layout.batches.rank() > 0 || row_bytes < kMinSearchedRowBytes ||
+                          job.out.bytes() < kMinSearchedBytes || count < rows / 16 ||
+                          count > 8 * rows;
+  if (needs_zeros && zeroes_all) sort.zeroed = job.out.data, sort.zeroed_bytes = job.out.bytes();
+  GPUOPS_TRY(sort_entries(sort, entries.sorted, scratch, job.stream));
+  if (!needs_zeros || zeroes_all) return cudaSuccess;
+
   const int64_t block_bytes = lesser<int64_t>(
       (kBlockThreads - 2) * row_bytes / kVectorBytes * kVectorBytes, kMaxZeroedBytesPerBlock);
   return launch(zero_unnamed_rows<Offset>, {ceil_div(job.out.bytes(), block_bytes)}, job.stream,

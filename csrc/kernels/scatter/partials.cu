@@ -11,7 +11,7 @@ constexpr int kUnroll = 8;
 // A block takes a strip of one sum's columns; its groups of lanes take the chunks in turn.
 template <class T>
 __global__ void __launch_bounds__(kBlockThreads)
-    add_in_order(Partials<Sum<T>> partials, Output<T> out, int64_t part_size,
+    add_in_order(Partials<Sum<T>> partials, Output<T> out, int64_t out_size, int64_t part_size,
                  Divisor<uint32_t> strips, uint32_t lane_bits, uint32_t spacing) {
   using S = Sum<T>;
   using P = Partials<S>;
@@ -20,7 +20,8 @@ __global__ void __launch_bounds__(kBlockThreads)
   const int64_t target = partials.target(first, P::kBegun);
   if (target == P::kUnused) return;
   const LaneGroups threads(lane_bits);
-  const int64_t width = lesser(partials.width, part_size - target % part_size);
+  const int64_t width =
+      std::min({partials.width, out_size - target, part_size - target % part_size});
   const auto column = [&](int i) {
     return (int64_t{strip} * kColumnsPerLane + i) * threads.lanes + threads.lane;
   };
@@ -76,13 +77,13 @@ __global__ void __launch_bounds__(kBlockThreads)
 }  // namespace
 
 template <class T>
-cudaError_t add_partials(const Partials<Sum<T>>& partials, const Output<T>& out, int64_t part_size,
+cudaError_t add_partials(const Partials<Sum<T>>& partials, const Output<T>& out, int64_t out_size,
                          PartialsPlan plan, cudaStream_t stream) {
   const int lane_bits =
       lane_bits_for(ceil_div(partials.width, kColumnsPerLane), kBlockThreads / plan.groups);
   const int64_t strips = ceil_div(partials.width, kColumnsPerLane << lane_bits);
   return launch(add_in_order<T>, {partials.chunks / plan.spacing * strips}, stream, partials, out,
-                part_size, Divisor<uint32_t>(strips), lane_bits, plan.spacing);
+                out_size, plan.part_size, Divisor<uint32_t>(strips), lane_bits, plan.spacing);
 }
 
 #define GPUOPS_INSTANTIATE(T)                                                           \

@@ -29,12 +29,9 @@ cudaError_t sum_rows(const ScatterJob& job, const RowLayout& layout, Scratch scr
   const bool has_partials = chunks > 1;
 
   const RunSum<T, Offset> sum{
-      .updates = reinterpret_cast<const T*>(job.updates.data),
-      .out = {reinterpret_cast<T*>(job.out.data), job.accumulates()},
+      .rows = {job, layout},
+      .out = output_of<T>(job),
       .partials = Partials<S>::take(scratch, has_partials ? batches * chunks : 0, layout.width),
-      .width = layout.width,
-      .update_row_size = layout.update_row_size(),
-      .column_stride = uint32_t(layout.column_stride),
       .lane_bits = uint32_t(strips.lane_bits),
       .entries_per_group = uint32_t(stretch),
       .entries_per_chunk = Offset(per_chunk),

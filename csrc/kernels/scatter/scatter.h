@@ -12,7 +12,7 @@ namespace gpuops {
 // The caller chooses, because it sizes the scratch. The values are stored in exported programs.
 enum class ScatterMethod : int64_t {
   kTable = 0,      // The axis fits in shared memory, or nearly.
-  kPartition = 1,  // Many single elements: split into ranges that fit.
+  kPartition = 1,  // Many narrow rows: split into ranges that fit.
   kSort = 2,
   kPresorted = 3,
   kPresortedComplete = 4,  // Besides, every row of the output is named.

@@ -23,6 +23,7 @@ struct ScatterJob : Scatter {
 
   Indices positions() const { return Indices(indices, out.shape[axis], mode); }
   int64_t out_elements() const { return out.bytes() / dtype.bytes; }
+  bool is_presorted() const { return method >= ScatterMethod::kPresorted; }
   bool accumulates() const { return operand != nullptr; }
 
   cudaError_t zero_out() const { return cudaMemsetAsync(out.data, 0, out.bytes(), stream); }

@@ -10,21 +10,25 @@ enum class Columns {
   kSingle,   // The row is one element, which is read along with its key.
   kVector,   // Consecutive, for aligned rows.
   kStrided,  // A group's width apart, so that scalar accesses coalesce at any alignment.
+  kSpread,   // Twice as many, kSpreadLanes apart, so that one address serves for all.
 };
+
+inline constexpr int kSpreadLanes = 16;
 
 template <class T>
 constexpr int columns_per_lane(Columns columns) {
-  return columns == Columns::kSingle   ? 1
-         : columns == Columns::kVector ? kVectorBytes / sizeof(T)
-                                       : 4;
+  return columns == Columns::kSingle    ? 1
+         : columns == Columns::kVector  ? kVectorBytes / sizeof(T)
+         : columns == Columns::kStrided ? 4
+                                        : 8;
 }
 
 struct Strips {
   int lane_bits;
   int64_t count;
 
-  Strips(int64_t width, int per_lane)
-      : lane_bits(lane_bits_for(ceil_div(width, per_lane), kWarpSize)),
+  Strips(int64_t width, int per_lane, int64_t fewest_lanes = 1, int most_lanes = kWarpSize)
+      : lane_bits(lane_bits_for(greater(ceil_div(width, per_lane), fewest_lanes), most_lanes)),
         count(ceil_div(width, per_lane << lane_bits)) {}
 
   // In a block.
@@ -69,7 +73,9 @@ struct Strip {
 
   __device__ Strip(uint32_t strip, const LaneGroups& threads, int64_t width)
       : first(int64_t{strip} * threads.lanes * kCount + threads.lane * (kIsVector ? kCount : 1)),
-        step(kIsVector ? 1 : threads.lanes),
+        step(kIsVector                      ? 1
+             : kColumns == Columns::kSpread ? kSpreadLanes
+                                            : threads.lanes),
         count(0) {
     for (int i = 0; i < kCount; ++i) count += first + i * step < width;
   }

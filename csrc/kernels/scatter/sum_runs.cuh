@@ -22,11 +22,10 @@ constexpr int kTileEntries = kBlockThreads * kRowsInFlight<Offset, kColumns>;
 
 template <class T, class Offset>
 struct RunSum {
-  const T* updates;
+  UpdateRows<T> rows;
   Output<T> out;
   Partials<Sum<T>> partials;  // Of no chunks if there is just one.
-  int64_t width, update_row_size;
-  uint32_t column_stride, lane_bits;
+  uint32_t lane_bits;
   uint32_t entries_per_group;  // In a tile; a multiple of kRowsInFlight.
   Offset entries_per_chunk;
   Divisor<uint32_t> strips, chunks;
@@ -125,9 +124,9 @@ __global__ void __launch_bounds__(kBlockThreads, kRunBlocksPerMultiprocessor)
   const auto [slot, strip] = job.strips.divide(blockIdx.x);
   const auto [batch, chunk] = job.chunks.divide(slot);
   const auto origin = job.batches(batch);
-  const int64_t width = kIsSingle ? 1 : job.width;
+  const int64_t width = kIsSingle ? 1 : job.rows.width;
   const Lane lane(kIsSingle ? 0 : strip, threads, width);
-  const T* const updates = job.updates + origin[1] + lane.first * job.column_stride;
+  const T* const updates = job.rows.at(0, lane.first) + origin[1];
   const Offset chunk_begin = chunk * job.entries_per_chunk;
   const Offset chunk_end = lesser(chunk_begin + job.entries_per_chunk, job.entries.count);
   const auto target = [&](Offset key) {
@@ -184,7 +183,7 @@ __global__ void __launch_bounds__(kBlockThreads, kRunBlocksPerMultiprocessor)
       for (int u = 0; u < kUnroll && !kIsSingle; ++u) {
         values[u] = Lane::filled(job.entries.lookup.fill);
         if (!kWeighted || rows[u] < Rows::kFilled) {
-          lane.load(updates + rows[u] * job.update_row_size, job.column_stride, values[u]);
+          lane.load(updates + rows[u] * job.rows.row_size, job.rows.column_stride, values[u]);
         }
       }
 #pragma unroll

@@ -9,8 +9,6 @@
 namespace gpuops {
 namespace {
 
-constexpr int kSharedChannels = 4;
-
 template <class T, class Offset>
 struct TableScatter {
   const T* updates;
@@ -20,8 +18,8 @@ struct TableScatter {
   Partials<Sum<T>> partials;  // If there are several chunks, a whole output for each.
   Offset terms, terms_per_chunk, step, cut_size;
   Offsets<Offset, kOperands> cut_strides;
-  uint32_t extent, rows, bins;  // The bins are those of one channel.
-  Divisor<uint32_t> width, pieces, ranges, chunks;
+  uint32_t extent, rows;
+  Divisor<uint32_t> bins, width, pieces, ranges, chunks;
   Indexer<Offset, kOperands> outer, term_offsets;
 };
 
@@ -77,14 +75,18 @@ __global__ void __launch_bounds__(kBlockThreads)
   };
   const Offset begin = chunk * job.terms_per_chunk;
   const S* table = sum_into_table<S, kChannels>(
-      begin, lesser(begin + job.terms_per_chunk, job.terms), job.bins, load);
+      begin, lesser(begin + job.terms_per_chunk, job.terms), job.bins.value(), load);
 
   const bool is_whole = job.chunks.value() == 1;
   S* const partial = job.partials.row(chunk, chunk == 0 ? P::kBegun : P::kContinued);
   const Offset target = origin[kOut] + first_row * job.step;
   // A box that is cut outside the indexed axis goes on past its rows.
   const uint32_t count = greater(rows * width, columns_end);
-  write_table(table, count, job.out, is_whole ? nullptr : partial, [&](uint32_t bin) {
+  const auto sum_of = [&](uint32_t i) {
+    const auto [channel, bin] = job.bins.divide(i);
+    return table[kChannels == 1 ? i : bin * kChannels + channel];
+  };
+  write_table(count, job.out, is_whole ? nullptr : partial, sum_of, [&](uint32_t bin) {
     const auto [row, column] = job.width.divide(bin);
     return column < columns_end ? target + row * job.step + column : kOutside<Offset>;
   });
@@ -106,7 +108,7 @@ cudaError_t run(const ScatterJob& job, const TableBoxes& box, Scratch scratch) {
   using S = Sum<T>;
   const int64_t ranges = ceil_div(job.out.shape[job.axis], box.rows), terms = box.terms.count();
   const int64_t boxes = box.outer.count() * box.pieces() * ranges;
-  const int64_t table_bytes = box.bins * sizeof(S);
+  const int64_t table_bytes = round_up<int64_t>(box.bins * sizeof(S), kVectorBytes);
   const int threads = table_threads(table_bytes);
   const int64_t allowed =
       greater<int64_t>(lesser(chunks_wanted(boxes, terms, box.bins, threads),
@@ -119,7 +121,7 @@ cudaError_t run(const ScatterJob& job, const TableBoxes& box, Scratch scratch) {
       .updates = reinterpret_cast<const T*>(job.updates.data),
       .indices = job.positions(),
       .lookup = {job, 1},
-      .out = {reinterpret_cast<T*>(job.out.data), job.accumulates()},
+      .out = output_of<T>(job),
       .partials = Partials<S>::take(scratch, chunks > 1 ? chunks : 0, job.out_elements()),
       .terms = Offset(terms),
       .terms_per_chunk = Offset(terms_per_chunk),
@@ -127,7 +129,7 @@ cudaError_t run(const ScatterJob& job, const TableBoxes& box, Scratch scratch) {
       .cut_size = Offset(box.cut.size),
       .extent = uint32_t(box.extent),
       .rows = uint32_t(box.rows),
-      .bins = uint32_t(box.bins / kChannels),
+      .bins = Divisor<uint32_t>(box.bins / kChannels),
       .width = Divisor<uint32_t>(box.width),
       .pieces = Divisor<uint32_t>(box.pieces()),
       .ranges = Divisor<uint32_t>(ranges),

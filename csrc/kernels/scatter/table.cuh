@@ -16,7 +16,10 @@ inline constexpr int64_t kMostTableBlocks = 1024;
 // Steps that a warp prepares at once, so that their loads and shuffles overlap.
 inline constexpr int kTableSteps = 8;
 
-// Each term has a bin and a value for each of kChannels tables, which lie one after another.
+// Columns that share their indices, and so the work of finding equal ones.
+inline constexpr int kSharedChannels = 4;
+
+// Each term has a bin, and a value for each of the bin's kChannels sums.
 template <class S, int kChannels>
 struct Terms {
   uint32_t bins[kTableSteps];
@@ -61,24 +64,27 @@ struct Terms {
     }
   }
 
-  __device__ void add_to(S* table, uint32_t bin_count) const {
+  __device__ void add_to(S* table) const {
+    struct alignas(lesser<int>(kChannels * sizeof(S), kVectorBytes)) Bin {
+      S sums[kChannels];
+    };
 #pragma unroll
     for (int s = 0; s < kTableSteps; ++s) {
       if (bins[s] != kNoBin) {
-        S sums[kChannels];
-        for (int c = 0; c < kChannels; ++c) sums[c] = table[c * bin_count + bins[s]];
-        for (int c = 0; c < kChannels; ++c) table[c * bin_count + bins[s]] = sums[c] + values[s][c];
+        Bin bin = reinterpret_cast<Bin*>(table)[bins[s]];
+        for (int c = 0; c < kChannels; ++c) bin.sums[c] += values[s][c];
+        reinterpret_cast<Bin*>(table)[bins[s]] = bin;
       }
       __syncwarp();
     }
   }
 
   // Integers give the same sum in any order.
-  __device__ void add_in_any_order(S* table, uint32_t bin_count) const {
+  __device__ void add_in_any_order(S* table) const {
 #pragma unroll
     for (int s = 0; s < kTableSteps; ++s) {
       for (int c = 0; c < kChannels && bins[s] != kNoBin; ++c)
-        atomicAdd(table + c * bin_count + bins[s], values[s][c]);
+        atomicAdd(table + bins[s] * kChannels + c, values[s][c]);
     }
   }
 };
@@ -88,8 +94,10 @@ struct Terms {
 template <class S, int kChannels, class Offset, class Load>
 __device__ const S* sum_into_table(Offset begin, Offset end, uint32_t bin_count, Load load) {
   S* const table = reinterpret_cast<S*>(dynamic_shared_memory());
-  for (uint32_t i = threadIdx.x; i < kChannels * bin_count; i += blockDim.x)
-    table[i] = empty_sum<S>();
+  const auto empty = Pack<kVectorBytes>::splat(to_pack(empty_sum<S>()));
+  for (uint32_t i = threadIdx.x * kVectorBytes; i < kChannels * bin_count * sizeof(S);
+       i += blockDim.x * kVectorBytes)
+    empty.write(dynamic_shared_memory() + i);
   __syncthreads();
   const uint32_t warp = threadIdx.x / kWarpSize, warps = blockDim.x / kWarpSize;
   for (Offset round = begin; round < end; round += kTableSteps * blockDim.x) {
@@ -106,11 +114,11 @@ __device__ const S* sum_into_table(Offset begin, Offset end, uint32_t bin_count,
       if (position(s) >= end) terms.bins[s] = kNoBin;
     }
     if constexpr (std::is_same_v<S, uint32_t>) {
-      terms.add_in_any_order(table, bin_count);
+      terms.add_in_any_order(table);
     } else {
       terms.combine(32 - __clz(bin_count - 1));
       for (uint32_t turn = 0; turn < warps; ++turn) {
-        if (turn == warp) terms.add_to(table, bin_count);
+        if (turn == warp) terms.add_to(table);
         __syncthreads();
       }
     }
@@ -119,20 +127,20 @@ __device__ const S* sum_into_table(Offset begin, Offset end, uint32_t bin_count,
   return table;
 }
 
-// Collective: writes the table's first `count` bins, to `partial` unless that is null.
-// `place_of(bin)` is a bin's offset in either, or kOutside.
-template <class T, class PlaceOf>
-__device__ void write_table(const Sum<T>* table, uint32_t count, const Output<T>& out,
-                            Sum<T>* partial, PlaceOf place_of) {
+// Collective: writes sum_of(i) for each i below `count`, to `partial` unless that is null.
+// `place_of(i)` is its offset in either, or kOutside.
+template <class T, class SumOf, class PlaceOf>
+__device__ void write_table(uint32_t count, const Output<T>& out, Sum<T>* partial, SumOf sum_of,
+                            PlaceOf place_of) {
   using Offset = decltype(place_of(0));
   for (uint32_t first = threadIdx.x; first < count; first += kTableSteps * blockDim.x) {
     Offset places[kTableSteps];
     Sum<T> sums[kTableSteps];
 #pragma unroll
     for (int s = 0; s < kTableSteps; ++s) {
-      const uint32_t bin = first + s * blockDim.x;
-      places[s] = bin < count ? place_of(bin) : kOutside<Offset>;
-      sums[s] = table[lesser(bin, count - 1)];
+      const uint32_t i = first + s * blockDim.x;
+      places[s] = i < count ? place_of(i) : kOutside<Offset>;
+      sums[s] = sum_of(lesser(i, count - 1));
       if (partial && places[s] != kOutside<Offset>) partial[places[s]] = sums[s];
     }
     if (!partial) out.write(places, sums);

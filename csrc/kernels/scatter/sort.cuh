@@ -1,0 +1,39 @@
+// A stable sort of a scatter's entries on some bits of their keys.
+#pragma once
+
+#include "kernels/scatter/entries.cuh"
+
+namespace gpuops {
+
+template <class Key, class Value>
+struct Sort {
+  Entries<Key> entries;
+  int begin_bit, end_bit;
+  // An entry's value is its element of these updates, or its number if there are none.
+  const std::byte* updates = nullptr;
+  int element_bytes = 0;
+  // Set to zero on the way, which may spare a launch.
+  std::byte* zeroed = nullptr;
+  uint64_t zeroed_bytes = 0;
+
+  template <int N>
+  __device__ void list(const Key (&numbers)[N], Key (&keys)[N], Value (&values)[N]) const {
+    Offsets<Key, kOperands> at[N];
+    entries.offsets(numbers, at);
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      values[i] = !updates ? numbers[i]
+                  : sizeof(Value) == 2 && element_bytes == 1
+                      ? Value(updates[at[i][kUpdate]])
+                      : reinterpret_cast<const Value*>(updates)[at[i][kUpdate]];
+    }
+    entries.read_keys(at, keys);
+  }
+};
+
+// `sorted` then points into `scratch`.
+template <class Key, class Value>
+cudaError_t sort_entries(const Sort<Key, Value>& sort, Pairs<Key, Value>& sorted, Scratch& scratch,
+                         cudaStream_t stream);
+
+}  // namespace gpuops
