@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 import pytest
 
+import jax_gpuops as ops
 from call import BATCH
 from calls import CALLS
 from jax_gpuops._core import native
@@ -55,6 +56,15 @@ def trace(name, program, mode):
         )
 
 
+def trace_long_axis(mode):
+    mesh = make_mesh(mode, jax.devices())
+    (sharding,) = shardings(mesh, [jax.P("x")])
+    with jax.set_mesh(mesh):
+        return jax.jit(ops.logical_not).trace(
+            jax.ShapeDtypeStruct((2**32,), bool, sharding=sharding)
+        )
+
+
 def compile_all():
     for target, handler in native.handlers.items():
         jax.ffi.register_ffi_target(target, handler, platform="cpu")
@@ -66,6 +76,9 @@ def compile_all():
             for program in PROGRAMS
             for mode in (None, *MODES)
         }
+        for mode in MODES[:2]:
+            lowered = trace_long_axis(mode).lower(lowering_platforms=("cuda",))
+            compiled[f"long axis {mode}"] = pool.submit(lowered.compile)
     return {key: future.result().as_text() for key, future in compiled.items()}
 
 
@@ -115,3 +128,10 @@ def test_each_device_runs_one_shard(texts, name, program, mode):
     assert buffer_sizes(text) == expected
     assert set(collectives(text)) <= {"all-reduce"}
     assert summed_arrays(text) <= shared
+
+
+@pytest.mark.parametrize("mode", MODES[:2])
+def test_axis_past_int32_is_split(texts, mode):
+    text = texts[f"long axis {mode}"]
+    assert buffer_sizes(text) == [("to_bool_v1", 2**30, [2**30])]
+    assert not collectives(text)

@@ -127,7 +127,8 @@ def _sharding_rule(operands: Sequence[Aval], results: Sequence[Aval], batch_rank
         return f"[{', '.join(map(name, [*range(split), *own]))}]"
 
     mapping = f"({', '.join(map(factors, operands))})->({', '.join(map(factors, results))})"
-    listed = ", ".join(f"{name(factor)}={size}" for factor, size in enumerate(sizes))
+    # JAX 0.10 parses these as int32. An axis that has one factor is split whatever size that has.
+    listed = ", ".join(f"{name(i)}={min(size, 2**31 - 1)}" for i, size in enumerate(sizes))
     return f"#sdy.op_sharding_rule<{mapping} {{{listed}}}, custom>"
 
 
