@@ -364,13 +364,9 @@ def compress_gradient(*operands):
         x = jnp.zeros_like(y, shape=(len(condition), *y.shape[1:]))
         return jax.vjp(partial(ops.compress, condition, axis=0, size=len(y), **kw), x)[1](y)[0]
 
-    def reference(condition, y):
-        kept = np.flatnonzero(condition)[: len(y)]
-        x = np.zeros((len(condition), *y.shape[1:]), y.dtype)
-        x[kept] = y[: len(kept)]
-        return x
-
-    return Call(function, reference, operands, ("compress_slots_v1", "gather_v1"))
+    return Call(
+        function, references.compress_gradient, operands, ("compress_slots_v1", "gather_v1")
+    )
 
 
 @entry(

@@ -127,3 +127,11 @@ def strided_copy(x, shape, strides, offset=0):
     return np.ndarray(
         shape, x.dtype, x.ravel().view(np.uint8), offset * x.itemsize, byte_strides
     ).copy()
+
+
+def compress_gradient(condition, cotangent, length=None):
+    """For an operand that has `length` rows, or as many as the condition."""
+    kept = np.flatnonzero(condition)[: len(cotangent)]
+    gradient = np.zeros((length or len(condition), *cotangent.shape[1:]), cotangent.dtype)
+    gradient[kept] = cotangent[: len(kept)]
+    return gradient

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from jax.test_util import check_grads
 
 import jax_gpuops as ops
+import references
 from support import (
     MOVABLE,
     ONE_PER_WIDTH,
@@ -99,12 +100,8 @@ def test_gradient_of_vmap(compress, length, in_axes, row):
         jnp.zeros((*batches[1], length, *row)),
     )
     cotangent = summable_array((4, size, *row), "f4")
-    expected = np.zeros((4, length, *row), "f4")
-    for places, mask, slopes in zip(
-        expected, np.broadcast_to(condition, (4, length - 2)), cotangent, strict=True
-    ):
-        kept = np.flatnonzero(mask)[:size]
-        places[kept] = slopes[: len(kept)]
+    reference = partial(references.compress_gradient, length=length)
+    expected = map_in_numpy(reference, (condition, cotangent), (in_axes[0], 0))
     mapped = jax.vmap(partial(compress, axis=0, size=size), in_axes)
     (gradient,) = jax.vjp(partial(mapped, condition), x)[1](cotangent)
     assert_same_bits(gradient, expected if batches[1] else expected.sum(0))

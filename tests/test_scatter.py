@@ -262,7 +262,7 @@ def test_partitions_of_many_tiles_or_buckets(segment_sum, kernel, pattern, count
         (2**21 + 1, 1024),  # CUB's.
     ],
 )
-def test_counts_around_the_sorts(segment_sum, kernel, without_tables, pattern, count, size):
+def test_counts_around_the_sorts(segment_sum, without_tables, pattern, count, size):
     data, ids = summable_array((count, 9), "f2"), skewed_ids(pattern, count, size)
     ids[::7] = -1
     assert_rounds(segment_sum(data, ids, size), references.segment_sum(data, ids, size), "f2")
