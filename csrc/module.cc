@@ -17,7 +17,7 @@ NB_MODULE(_native, m) {
       {"jax_gpuops_allclose_v1", gpuops::AllClose},
       {"jax_gpuops_compress_v1", gpuops::Compress},
       {"jax_gpuops_compress_slots_v1", gpuops::CompressSlots},
-      {"jax_gpuops_concatenate_v1", gpuops::Concatenate},
+      {"jax_gpuops_concatenate_v2", gpuops::Concatenate},
       {"jax_gpuops_diag_gather_v1", gpuops::DiagGather},
       {"jax_gpuops_diag_scatter_v1", gpuops::DiagScatter},
       {"jax_gpuops_from_bool_v1", gpuops::FromBool},

@@ -434,11 +434,20 @@ def concatenate(*parts, axis):
         lambda *xs, **kw: ops.concatenate(xs, axis, **kw),
         lambda *xs: np.concatenate(xs, axis),
         parts,
-        ("concatenate_v1",),
+        ("concatenate_v2",),
     )
 
 
-@entry("concatenate", columns=concatenate(floats(8, 3), floats(8, 2), axis=1))
+@entry(
+    "concatenate",
+    columns=concatenate(floats(8, 3), floats(8, 2), axis=1),
+    shared_ends=mapped(
+        concatenate(floats(2, 3), floats(2, 4), floats(2, 1), axis=1),
+        floats(2, 3),
+        floats(8, 2, 4),
+        floats(2, 1),
+    ),
+)
 def _(d):
     shape, dtypes = d.shape(1), [d.dtype()]
     axis = d.axis(shape)

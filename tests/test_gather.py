@@ -85,6 +85,12 @@ def test_last_axis(gather, x64, dtype, shape, count):
     check_shape(gather, shape, count, -1, dtype)
 
 
+@pytest.mark.parametrize("dtype", ONE_PER_WIDTH[:3], ids=str)
+@pytest.mark.parametrize("outer", [3, 4, 6, 9, 61, 4099])
+def test_narrow_rows_that_share_their_indices(gather, outer, dtype):
+    check_shape(gather, (outer, 23, 3), 2**18 // outer + 1, 1, dtype)
+
+
 @pytest.mark.parametrize("index_dtype", INTEGERS, ids=str)
 @pytest.mark.parametrize("mode", MODES)
 def test_extreme_indices_in_every_strategy(gather, x64, index_dtype, mode):

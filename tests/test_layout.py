@@ -211,6 +211,53 @@ def test_vmap(strided_copy, transpose, concatenate, in_axis):
         assert_same_bits(jax.vmap(ours, in_axis)(x), map_in_numpy(reference, [x], [in_axis]))
 
 
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4"])
+@pytest.mark.parametrize(
+    ("examples", "rows", "widths"),
+    [
+        (3, 1, [5, 1001, 2]),
+        (5, 7, [16, 0, 32, 48]),
+        (67, 3, [3001, 2500, 3]),
+        (41, 29, [960, 16, 32]),
+        (9, 2, range(1, 70)),
+    ],
+    ids=str,
+)
+def test_concatenate_repeats_unmapped_parts(concatenate, dtype, examples, rows, widths):
+    axes = [0 if n % 3 == 1 else None for n in range(len(widths))]
+    parts = [
+        random_array((rows, width) if axis is None else (examples, rows, width), dtype, width)
+        for width, axis in zip(widths, axes, strict=True)
+    ]
+    joined = jax.vmap(lambda *xs: concatenate(xs, 1), axes)(*parts)
+    assert_same_bits(joined, map_in_numpy(lambda *xs: np.hstack(xs), parts, axes))
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner"),
+    [((0, 0, None), (0, None, None)), ((0, None, None), (0, 0, None)), ((1, None, 0), (0, 0, 0))],
+)
+def test_concatenate_under_nested_vmaps(concatenate, outer, inner):
+    def part(width, outer_axis, inner_axis):
+        shape = [2, width] if inner_axis is None else [4, 2, width]
+        if outer_axis is not None:
+            shape.insert(outer_axis, 3)
+        return random_array(shape, "f4", width)
+
+    def joined(*xs):
+        return map_in_numpy(lambda *xs: np.hstack(xs), xs, inner)
+
+    parts = list(map(part, (5, 6, 7), outer, inner))
+    ours = jax.vmap(jax.vmap(lambda *xs: concatenate(xs, 1), inner), outer)
+    assert_same_bits(ours(*parts), map_in_numpy(joined, parts, outer))
+
+
+@needs_cuda_build
+def test_unmapped_parts_are_not_copied():
+    join = jax.vmap(lambda prefix, x: ops.concatenate([prefix, x]), (None, 0))
+    assert "tensor<7x3x5" not in cuda_lowering(join, spec((3, 5)), spec((7, 4, 5)))
+
+
 def test_gradients_to_second_order(strided_copy, transpose, concatenate, x64):
     x = jnp.asarray(random_array((2, 3, 4), "f8"))
     for function in [
@@ -219,6 +266,7 @@ def test_gradients_to_second_order(strided_copy, transpose, concatenate, x64):
         jax.vmap(lambda x: strided_copy(x, (4, 3), (2, 1))),
         lambda x: strided_copy(x, (2, 5, 3), (-2, 0, 7), 3),
         lambda x: concatenate([x, jnp.ones((2, 1, 4)), x[:, 1:]], 1),
+        lambda x: jax.vmap(lambda y: concatenate([x[0], y], 1))(x),
     ]:
         check_grads(lambda x, f=function: f(x) ** 2, (x,), order=2)
 

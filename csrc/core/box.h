@@ -38,9 +38,8 @@ inline std::vector<int> by_input_stride(const Box& box) {
   return order;
 }
 
-// Derives everything else from the extents.
-inline void lay_out(Box& box, int unit_bytes) {
-  const std::vector<int> order = by_input_stride(box);
+// Derives everything else from the extents. `order` is by input stride.
+inline void lay_out(Box& box, int unit_bytes, const std::vector<int>& order) {
   box.units = 1;
   box.in_run_bytes = box.out_run_bytes = unit_bytes;
   for (const int i : order) {
@@ -85,13 +84,14 @@ inline void overlap_misaligned_runs(Box& box) {
 inline Box plan_box(std::vector<BoxAxis> axes, int unit_bytes, int64_t most_units,
                     int64_t most_staged_bytes) {
   using namespace box_detail;
-  Box box{std::move(axes)};
-  lay_out(box, unit_bytes);
+  Box box{std::move(axes)}, grown;
+  const std::vector<int> input_order = by_input_stride(box);
+  lay_out(box, unit_bytes, input_order);
   const auto grow_first_of = [&](const std::vector<int>& order) {
     const auto partial =
         std::ranges::find_if(order, [&](int i) { return box.axes[i].extent < box.axes[i].size; });
     if (partial == order.end()) return false;
-    Box grown = box;
+    grown = box;
     BoxAxis& axis = grown.axes[*partial];
     const int64_t room = most_units / (box.units / axis.extent);
     // As even as the size allows, since the last box repeats part of the one before.
@@ -102,12 +102,11 @@ inline Box plan_box(std::vector<BoxAxis> axes, int unit_bytes, int64_t most_unit
     axis.extent = even < axis.size && even > 4 * kVectorBytes / unit_bytes && aligned <= limit
                       ? aligned
                       : even;
-    lay_out(grown, unit_bytes);
+    lay_out(grown, unit_bytes, input_order);
     if (grown.units <= box.units || grown.staged_bytes > most_staged_bytes) return false;
-    box = grown;
+    std::swap(box, grown);
     return true;
   };
-  const std::vector<int> input_order = by_input_stride(box);
   std::vector<int> output_order = input_order;
   std::ranges::sort(output_order);
   while (true) {

@@ -1,7 +1,6 @@
 #include "kernels/layout/layout.h"
 
 #include <optional>
-#include <vector>
 
 #include "ffi/handlers.h"
 #include "ffi/support.h"
@@ -67,23 +66,29 @@ ffi::Error handle_transpose(cudaStream_t stream, Operands operands, Result resul
   return copy_view("transpose", x, 0, stride_of, to_array(*result), stream);
 }
 
-ffi::Error handle_concatenate(cudaStream_t stream, Operands operands, Result result, int64_t axis) {
+// The parts are the last `count` operands.
+ffi::Error handle_concatenate(cudaStream_t stream, Operands operands, Result result, int64_t axis,
+                              int64_t count) {
   const Array out = to_array(*result);
-  if (!addressable({out}) || axis < 0 || axis >= out.shape.rank() ||
-      operands.size() > kMaxConcatenated)
+  if (!addressable({out}) || axis < 0 || axis >= out.shape.rank() || count > kMaxConcatenated)
     return malformed_call("concatenate");
   if (out.bytes() == 0) return ffi::Error::Success();
-  std::vector<Array> parts;
+  const int64_t step_bytes = out.shape.stride(axis) * out.dtype.bytes;
+  Concatenated joined{.rows = out.shape.leading(axis + 1).count()};
   int64_t size = 0;
-  for (size_t i = 0; i < operands.size(); ++i) {
-    const Array part = operand(operands, i);
-    if (!addressable({part}) || part.bytes() != out.bytes() / out.shape[axis] * part.shape[axis])
+  for (int64_t i = 0; i < count; ++i) {
+    const Array part = operand(operands, int64_t(operands.size()) - count + i);
+    const int64_t rows = part.shape.leading(axis + 1).count();
+    const bool repeats = rows != joined.rows;
+    if (repeats && joined.period == 0) joined.period = rows;
+    if (!addressable({part}) || part.bytes() != rows * part.shape[axis] * step_bytes || rows == 0 ||
+        (repeats && rows != joined.period))
       return malformed_call("concatenate");
-    if (part.bytes() > 0) parts.push_back(part);
+    if (part.bytes() > 0) joined.parts.push_back({part.data, part.bytes() / rows, repeats});
     size += part.shape[axis];
   }
-  if (size != out.shape[axis]) return malformed_call("concatenate");
-  return to_error("concatenate", concatenate(parts, axis, out, stream));
+  if (size != out.shape[axis] || joined.period > joined.rows) return malformed_call("concatenate");
+  return to_error("concatenate", concatenate(joined, out, stream));
 }
 
 }  // namespace
@@ -96,7 +101,8 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(StridedPlace, handle_place,
                               {kCapturable});
 XLA_FFI_DEFINE_HANDLER_SYMBOL(Transpose, handle_transpose, bind_call().Attr<Integers>("sources"),
                               {kCapturable});
-XLA_FFI_DEFINE_HANDLER_SYMBOL(Concatenate, handle_concatenate, bind_call().Attr<int64_t>("axis"),
+XLA_FFI_DEFINE_HANDLER_SYMBOL(Concatenate, handle_concatenate,
+                              bind_call().Attr<int64_t>("axis").Attr<int64_t>("count"),
                               {kCapturable});
 
 }  // namespace gpuops

@@ -57,7 +57,7 @@ def custom_call_with_results(
     if shared[0] and shared != sorted(shared, reverse=True):
         # The partitioner would follow the shared operand that comes after a split one, but always
         # follows a first operand that is split. Handlers that can meet this order count their
-        # operands from the last; those of scatter_add and concatenate never meet it.
+        # operands from the last; scatter_add's never meets it.
         buffers.insert(0, buffers[shared.index(False)])
     results = _custom_call_p.bind(
         *buffers,

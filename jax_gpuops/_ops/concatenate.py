@@ -1,5 +1,6 @@
 """concatenate, of any number of arrays."""
 
+import itertools
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -8,13 +9,13 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jax_gpuops._core import arguments
+from jax_gpuops._core import arguments, sums
 from jax_gpuops._core.arguments import ArrayLike
-from jax_gpuops._core.batching import align_mapped_axes, broadcast_mapped_axis, shift_axis
 from jax_gpuops._core.custom_call import custom_call
 from jax_gpuops._core.implementation import Choice, Implementation, choose
 from jax_gpuops._core.operation import Operation, is_undefined_primal
-from jax_gpuops._core.signature import Aval, Signature
+from jax_gpuops._core.shapes import with_size
+from jax_gpuops._core.signature import Aval, Shape, Signature
 from jax_gpuops._ops import promotion
 
 # What the kernel takes in one launch.
@@ -69,39 +70,61 @@ def _concatenate(parts: list[jax.Array], axis: int | None, choice: Choice) -> ja
     return join(*parts)
 
 
+# Under vmap, concatenate_p's parts broadcast on the other axes.
+
+
+def _joined_shape(parts: Sequence[Any], axis: int) -> Shape:
+    others = lax.broadcast_shapes(*{with_size(x.shape, axis, 1) for x in parts})
+    return with_size(others, axis, sum(x.shape[axis] for x in parts))
+
+
 def _concatenate_signature(*parts: Aval, axis: int) -> Signature:
-    shape = list(parts[0].shape)
-    shape[axis] = sum(x.shape[axis] for x in parts)
-    weak_type = all(x.weak_type for x in parts)
-    return Signature(tuple(shape), parts[0].dtype, weak_type, [[axis]] * len(parts), kernel_rank=2)
+    shape, weak_type = _joined_shape(parts, axis), all(x.weak_type for x in parts)
+    return Signature(shape, parts[0].dtype, weak_type, [[axis]] * len(parts), kernel_rank=2)
+
+
+def _concatenate_xla(*parts: jax.Array, axis: int) -> jax.Array:
+    shape = _joined_shape(parts, axis)
+    return jnp.concatenate(
+        [jnp.broadcast_to(x, with_size(shape, axis, x.shape[axis])) for x in parts], axis
+    )
 
 
 def _concatenate_cuda(signature: Signature, *parts: jax.Array, axis: int) -> jax.Array:
-    return custom_call("concatenate_v1", signature, *parts, axis=parts[0].ndim - 1 - axis)
-
-
-def _concatenate_batching_rule(operands: Any, axes: Any, *, axis: int, **params: Any) -> Any:
-    aligned, place = align_mapped_axes(operands, axes)
-    size = next(x.shape[a] for x, a in zip(operands, axes, strict=True) if a is not None)
-    parts = (broadcast_mapped_axis(x, place, size) for x in aligned)
-    return concatenate_p(*parts, axis=shift_axis(axis, place), **params), place
+    shapes = [with_size(signature.shape, axis, x.shape[axis]) for x in parts]
+    # The kernel repeats parts along the first axes, which must be the same for all such parts.
+    repeated = min(
+        (
+            len(list(itertools.takewhile(lambda size: size == 1, x.shape[:axis])))
+            for x, shape in zip(parts, shapes, strict=True)
+            if x.shape != shape
+        ),
+        default=0,
+    )
+    operands = (
+        x if x.shape == shape else jnp.broadcast_to(x, (1,) * repeated + shape[repeated:])
+        for x, shape in zip(parts, shapes, strict=True)
+    )
+    return custom_call(
+        "concatenate_v2", signature, *operands, axis=parts[0].ndim - 1 - axis, count=len(parts)
+    )
 
 
 def _concatenate_transpose_rule(cotangent: jax.Array, *parts: Any, axis: int, **_: Any) -> Any:
     # Left to XLA, which fuses a slice into whatever reads it.
     sizes = [(x.aval if is_undefined_primal(x) else x).shape[axis] for x in parts]
-    pieces = lax.split(cotangent, sizes, axis)
     return [
-        piece if is_undefined_primal(x) else None for x, piece in zip(parts, pieces, strict=True)
+        sums.unbroadcast(piece, x.aval.shape) if is_undefined_primal(x) else None
+        for x, piece in zip(parts, lax.split(cotangent, sizes, axis), strict=True)
     ]
 
 
 concatenate_p = Operation(
     "concatenate",
     signature=_concatenate_signature,
-    xla_lowering=lambda *parts, axis: jnp.concatenate(parts, axis),
+    xla_lowering=_concatenate_xla,
     cuda_lowering=_concatenate_cuda,
-    batching_rule=_concatenate_batching_rule,
+    axis_params=["axis"],
     linear_in=range(_MAX_PARTS),
     transpose_rule=_concatenate_transpose_rule,
 )

@@ -4,20 +4,32 @@
 namespace gpuops {
 namespace {
 
-constexpr int kUnroll = 4;
+// An order says which unit a step of the walk takes, and how many steps a thread has. Each step
+// also takes that unit of the further bands of the output, if there are any.
 
 // Units in the order of the output.
 template <class Offset>
 struct InOrder {
+  static constexpr int kSteps = 8, kBands = 1;
+
   Offset count;
 
   __device__ Offset operator()(Offset step) const { return step < count ? step : kOutside<Offset>; }
+};
+
+// The output is cut into bands along an axis that shares its indices, so that an index is found
+// and read once for all of them.
+template <class Offset>
+struct InBands : InOrder<Offset> {
+  static constexpr int kSteps = 4, kBands = 4;
 };
 
 // Each matrix of the output is walked a strip of columns at a time. Where each column has its own
 // indices, the data that a strip reads at random then stays in L2.
 template <class Offset>
 struct InStrips {
+  static constexpr int kSteps = 4, kBands = 1;
+
   Offset count;  // With the last strip of each matrix padded.
   Offset columns;
   uint32_t width_bits;
@@ -37,7 +49,8 @@ struct UnitGather {
   const std::byte* data;
   std::byte* out;
   Indices indices;
-  Offset step_bytes;
+  Offset units;
+  Offset step_bytes, band_bytes;  // In the data.
   Divisor<Offset> units_per_item;
   Pack<kVectorBytes> fill;
   Indexer<Offset, 2> items;
@@ -45,29 +58,42 @@ struct UnitGather {
 
 template <int kBytes, class Offset, class Order>
 __global__ void __launch_bounds__(kBlockThreads) gather_units(Order order, UnitGather<Offset> job) {
-  Offset units[kUnroll], items[kUnroll], parts[kUnroll], index_at[kUnroll], positions[kUnroll];
+  constexpr int kSteps = Order::kSteps, kBands = Order::kBands;
+  Offset units[kSteps], items[kSteps], parts[kSteps], index_at[kSteps], positions[kSteps];
 #pragma unroll
-  for (int i = 0; i < kUnroll; ++i) {
-    units[i] = order(FlatTiling<kUnroll>::template item<Offset>(blockIdx.x, threadIdx.x, i));
+  for (int i = 0; i < kSteps; ++i) {
+    units[i] = order(FlatTiling<kSteps>::template item<Offset>(blockIdx.x, threadIdx.x, i));
     const auto place = job.units_per_item.divide(units[i] == kOutside<Offset> ? 0 : units[i]);
     items[i] = place.quotient;
     parts[i] = place.remainder;
   }
-  Offsets<Offset, 2> at[kUnroll];
+  Offsets<Offset, 2> at[kSteps];
   job.items(items, at);
 #pragma unroll
-  for (int i = 0; i < kUnroll; ++i) index_at[i] = at[i][GatherJob::kIndex];
+  for (int i = 0; i < kSteps; ++i) index_at[i] = at[i][GatherJob::kIndex];
   job.indices.positions(index_at, positions);
-  Pack<kBytes> values[kUnroll];
+
+  const auto exists = [&](int i, int band) {
+    return units[i] != kOutside<Offset> && (band == 0 || units[i] + band * order.count < job.units);
+  };
+  Pack<kBytes> values[kSteps][kBands];
 #pragma unroll
-  for (int i = 0; i < kUnroll; ++i) {
+  for (int i = 0; i < kSteps; ++i) {
     const Offset from = at[i][GatherJob::kData] + parts[i] * kBytes + positions[i] * job.step_bytes;
-    values[i] = positions[i] == kOutside<Offset> ? job.fill.template prefix<kBytes>()
-                                                 : Pack<kBytes>::load(job.data + from);
+#pragma unroll
+    for (int band = 0; band < kBands; ++band) {
+      values[i][band] = positions[i] == kOutside<Offset> || !exists(i, band)
+                            ? job.fill.template prefix<kBytes>()
+                            : Pack<kBytes>::load(job.data + (from + band * job.band_bytes));
+    }
   }
 #pragma unroll
-  for (int i = 0; i < kUnroll; ++i) {
-    if (units[i] != kOutside<Offset>) values[i].store(job.out + units[i] * kBytes);
+  for (int i = 0; i < kSteps; ++i) {
+#pragma unroll
+    for (int band = 0; band < kBands; ++band) {
+      if (exists(i, band))
+        values[i][band].store(job.out + (units[i] + band * order.count) * kBytes);
+    }
   }
 }
 
@@ -88,23 +114,40 @@ cudaError_t gather_units(const GatherJob& job) {
                             columns * unit_bytes >= 2 * strip_bytes &&
                             size * strip_bytes <= 8 * kCachedBytes;
   const int64_t width = strip_bytes / unit_bytes, strips = ceil_div(columns, width);
-  const int64_t steps = walks_strips ? count / columns * strips * width : count;
+
+  // A row of every band must stay in L2. Few units are done sooner by more threads.
+  constexpr int64_t kMinBandedUnits = 1 << 19;
+  constexpr int kBands = InBands<uint32_t>::kBands;
+  const auto outermost = job.items[greater(job.items.rank() - 1, 0)];
+  const bool walks_bands = !walks_strips && outermost.strides[GatherJob::kIndex] == 0 &&
+                           outermost.size >= kBands && size * job.step_bytes <= kCachedBytes &&
+                           count >= kMinBandedUnits;
+  const int64_t band_size = ceil_div(outermost.size, kBands);
+
+  const int64_t steps = walks_strips  ? count / columns * strips * width
+                        : walks_bands ? count / outermost.size * band_size
+                                      : count;
 
   return dispatch_offset(
-      {job.data.bytes(), job.index_array.bytes(), steps * unit_bytes}, [&]<class Offset>() {
-        const UnitGather<Offset> units{.data = job.data.data,
-                                       .out = job.out.data,
-                                       .indices = job.indices,
-                                       .step_bytes = Offset(job.step_bytes),
-                                       .units_per_item = Divisor<Offset>(units_per_item),
-                                       .fill = job.fill,
-                                       .items = Indexer<Offset, 2>(job.items)};
+      {job.data.bytes(), job.index_array.bytes(), (walks_bands ? kBands : 1) * steps * unit_bytes},
+      [&]<class Offset>() {
+        const UnitGather<Offset> units{
+            .data = job.data.data,
+            .out = job.out.data,
+            .indices = job.indices,
+            .units = Offset(count),
+            .step_bytes = Offset(job.step_bytes),
+            .band_bytes = Offset(band_size * outermost.strides[GatherJob::kData]),
+            .units_per_item = Divisor<Offset>(units_per_item),
+            .fill = job.fill,
+            .items = Indexer<Offset, 2>(job.items)};
         const auto run = [&]<class Order>(Order order) {
           return dispatch_width<kVectorBytes / 2>(unit_bytes, [&]<int kBytes>() {
-            return launch(gather_units<kBytes, Offset, Order>, {FlatTiling<kUnroll>::blocks(steps)},
-                          job.stream, order, units);
+            return launch(gather_units<kBytes, Offset, Order>,
+                          {FlatTiling<Order::kSteps>::blocks(steps)}, job.stream, order, units);
           });
         };
+        if (walks_bands) return run(InBands<Offset>{{Offset(steps)}});
         if (!walks_strips) return run(InOrder<Offset>{Offset(steps)});
         return run(InStrips<Offset>{Offset(steps), Offset(columns),
                                     uint32_t(std::countr_zero(uint64_t(width))),

@@ -213,9 +213,9 @@ Dealing best_dealing(const BoxCopy<Offset>& job, uint32_t threads, int unit_byte
   // Counted with the instruction that it takes.
   constexpr double kWriteCost = 2;
   const auto passes = [&](const Dealing& dealing) {
-    std::vector<uint32_t> words;
+    std::array<uint32_t, kWarpSize> words;
     for (int lane = 0; lane < kWarpSize; ++lane)
-      words.push_back((job.staged_origin + job.staged_units(dealing.unit(lane, 0, 0))[0]) / 4);
+      words[lane] = (job.staged_origin + job.staged_units(dealing.unit(lane, 0, 0))[0]) / 4;
     std::ranges::sort(words);
     int reads[kWarpSize] = {};
     std::for_each(words.begin(), std::unique(words.begin(), words.end()),
@@ -225,7 +225,9 @@ Dealing best_dealing(const BoxCopy<Offset>& job, uint32_t threads, int unit_byte
   const uint32_t most_packed = unit_bytes == 1 ? 4 : 1;
   const Dealing choices[] = {
       {threads, most_packed, 0}, {threads, 1, 0}, {threads, 1, 1}, {threads, 1, 2}};
-  return std::ranges::min(choices, {}, passes);
+  double costs[std::size(choices)];
+  std::ranges::transform(choices, costs, passes);
+  return choices[std::ranges::min_element(costs) - costs];
 }
 
 }  // namespace

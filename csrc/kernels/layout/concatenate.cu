@@ -17,14 +17,15 @@ struct Concatenation {
   std::byte* out;
   Offset out_bytes, rows;
   Offset step_bytes, step_rows;  // Between a thread's vectors.
-  Divisor<Offset> row_bytes;
+  Divisor<Offset> row_bytes, period;
   uint32_t count;
-  Offset starts[kCapacity + 1];  // In a row of the output, in bytes.
+  uint32_t repeats[ceil_div(kCapacity, 32)];  // A bit for each part.
+  Offset starts[kCapacity + 1];               // In a row of the output, in bytes.
   const std::byte* parts[kCapacity];
 };
 
 // kAlignment divides the width of every part.
-template <class Offset, int kCapacity, int kUnroll, int kAlignment>
+template <class Offset, int kCapacity, int kUnroll, int kAlignment, bool kAnyRepeats>
 __global__ void __launch_bounds__(kBlockThreads, kUnroll > 1 ? 4 : 8)
     join(Concatenation<Offset, kCapacity> job) {
   const Offset first = FlatTiling<1>::item<Offset>(blockIdx.x, threadIdx.x, 0) * kVectorBytes;
@@ -36,7 +37,11 @@ __global__ void __launch_bounds__(kBlockThreads, kUnroll > 1 ? 4 : 8)
 
   Pack<kVectorBytes> vectors[kUnroll]{};
   const auto width = [&] { return job.starts[part + 1] - job.starts[part]; };
-  const auto offset = [&](int i) { return (row + i * job.step_rows) * width() + column; };
+  const auto repeats = [&] { return kAnyRepeats && job.repeats[part / 32] >> part % 32 & 1; };
+  const auto offset = [&](int i) {
+    const Offset out_row = row + i * job.step_rows;
+    return (repeats() ? job.period.divide(out_row).remainder : out_row) * width() + column;
+  };
   const auto exists = [&](int i) { return row + i * job.step_rows < job.rows; };
   const auto advance = [&](int bytes) {
     if ((column += bytes) < width()) return;
@@ -56,7 +61,8 @@ __global__ void __launch_bounds__(kBlockThreads, kUnroll > 1 ? 4 : 8)
 #pragma unroll 1
     for (int begin = 0; begin < kVectorBytes;) {
       const int end = begin + lesser<Offset>(width() - column, kVectorBytes - begin);
-      const Source<Offset> source(job.parts[part], job.rows * width());
+      const Source<Offset> source(job.parts[part],
+                                  (repeats() ? job.period.value() : job.rows) * width());
       Window<kVectorBytes> windows[kUnroll];
 #pragma unroll
       for (int i = 0; i < kUnroll; ++i)
@@ -76,46 +82,49 @@ __global__ void __launch_bounds__(kBlockThreads, kUnroll > 1 ? 4 : 8)
 }
 
 template <class Offset, int kCapacity, int kUnroll>
-cudaError_t run(std::span<const Array> parts, int64_t rows, int64_t step_rows, const Array& out,
+cudaError_t run(const Concatenated& joined, int64_t step_rows, const Array& out,
                 cudaStream_t stream) {
-  const int64_t row_bytes = out.bytes() / rows;
+  const int64_t row_bytes = out.bytes() / joined.rows;
   Concatenation<Offset, kCapacity> job{out.data,
                                        Offset(out.bytes()),
-                                       Offset(rows),
+                                       Offset(joined.rows),
                                        Offset(step_rows * row_bytes),
                                        Offset(step_rows),
                                        Divisor<Offset>(row_bytes),
-                                       uint32_t(parts.size())};
+                                       Divisor<Offset>(greater<int64_t>(joined.period, 1)),
+                                       uint32_t(joined.parts.size())};
   int64_t widths = 0;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    job.parts[i] = parts[i].data;
-    job.starts[i + 1] = job.starts[i] + parts[i].bytes() / rows;
-    widths |= parts[i].bytes() / rows;
+  for (uint32_t i = 0; i < job.count; ++i) {
+    const Concatenated::Part& part = joined.parts[i];
+    job.repeats[i / 32] |= uint32_t{part.repeats} << i % 32;
+    job.parts[i] = part.data;
+    job.starts[i + 1] = job.starts[i] + part.row_bytes;
+    widths |= part.row_bytes;
   }
   const Grid grid{FlatTiling<1>::blocks(ceil_div<int64_t>(job.step_bytes, kVectorBytes))};
   const int alignment = alignment_of(widths);
-  if (alignment == kVectorBytes)
-    return launch(join<Offset, kCapacity, kUnroll, kVectorBytes>, grid, stream, job);
-  if (alignment >= 4) return launch(join<Offset, kCapacity, kUnroll, 4>, grid, stream, job);
-  return launch(join<Offset, kCapacity, kUnroll, 1>, grid, stream, job);
+  return dispatch_bool(joined.period != 0, [&]<bool kAnyRepeats>() {
+    auto* kernel = join<Offset, kCapacity, kUnroll, 1, kAnyRepeats>;
+    if (alignment >= 4) kernel = join<Offset, kCapacity, kUnroll, 4, kAnyRepeats>;
+    if (alignment == kVectorBytes)
+      kernel = join<Offset, kCapacity, kUnroll, kVectorBytes, kAnyRepeats>;
+    return launch(kernel, grid, stream, job);
+  });
 }
 
 }  // namespace
 
-cudaError_t concatenate(std::span<const Array> parts, int axis, const Array& out,
-                        cudaStream_t stream) {
-  const int64_t rows = out.shape.leading(axis + 1).count(), row_bytes = out.bytes() / rows;
+cudaError_t concatenate(const Concatenated& joined, const Array& out, cudaStream_t stream) {
+  const int64_t rows = joined.rows, row_bytes = out.bytes() / rows;
   // After this many rows, the output's alignment repeats.
-  const int64_t period = kVectorBytes / alignment_of(row_bytes);
-  const bool has_many_rows = rows >= 4 * kManyRowsUnroll * period && out.bytes() >= (1 << 20);
-  const int64_t step_rows =
-      has_many_rows ? round_up(ceil_div(rows, kManyRowsUnroll), period) : rows;
+  const int64_t cycle = kVectorBytes / alignment_of(row_bytes);
+  const bool has_many_rows = rows >= 4 * kManyRowsUnroll * cycle && out.bytes() >= (1 << 20);
+  const int64_t step_rows = has_many_rows ? round_up(ceil_div(rows, kManyRowsUnroll), cycle) : rows;
   return dispatch_offset({out.bytes() + out.bytes() / 4}, [&]<class Offset>() {
-    return dispatch_bool(parts.size() <= kFewParts, [&]<bool kAreFew>() {
+    return dispatch_bool(joined.parts.size() <= kFewParts, [&]<bool kAreFew>() {
       constexpr int kCapacity = kAreFew ? kFewParts : kMaxConcatenated;
-      return has_many_rows
-                 ? run<Offset, kCapacity, kManyRowsUnroll>(parts, rows, step_rows, out, stream)
-                 : run<Offset, kCapacity, 1>(parts, rows, step_rows, out, stream);
+      return has_many_rows ? run<Offset, kCapacity, kManyRowsUnroll>(joined, step_rows, out, stream)
+                           : run<Offset, kCapacity, 1>(joined, step_rows, out, stream);
     });
   });
 }

@@ -17,8 +17,18 @@ cudaError_t strided_place(const Array& x, const Layout<1>& view, int64_t offset,
 
 inline constexpr int kMaxConcatenated = 1024;
 
-// The parts are shaped like `out` but for `axis`, on which none is empty.
-cudaError_t concatenate(std::span<const Array> parts, int axis, const Array& out,
-                        cudaStream_t stream);
+// Each row of the output is a row of every part, in turn.
+struct Concatenated {
+  struct Part {
+    const std::byte* data;
+    int64_t row_bytes;  // Not 0.
+    bool repeats;       // Whether it has only `period` rows, and then starts again.
+  };
+
+  int64_t rows, period = 0;
+  std::vector<Part> parts;
+};
+
+cudaError_t concatenate(const Concatenated& joined, const Array& out, cudaStream_t stream);
 
 }  // namespace gpuops

@@ -66,6 +66,8 @@ __global__ void __launch_bounds__(kBlockThreads) sum_few(const __grid_constant__
     const auto origin = job.batches(batch);
     const Lane lane(strip, threads, job.rows.width);
     const T* const updates = job.rows.at(0, lane.first) + origin[1];
+    const int64_t target = origin[0] + first.key * job.rows.width;
+    lane.prefetch(job.out, target);
     typename Lane::Sums sums;
     sums.clear();
     for (uint32_t i = 0; i < first.run; i += kUnroll) {
@@ -81,7 +83,7 @@ __global__ void __launch_bounds__(kBlockThreads) sum_few(const __grid_constant__
         if (i + u < first.run) sums.add(values[u], 1);
       }
     }
-    lane.write(job.out, origin[0] + first.key * job.rows.width, sums);
+    lane.write(job.out, target, sums);
   }
 }
 

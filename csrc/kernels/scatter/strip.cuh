@@ -101,6 +101,14 @@ struct Strip {
     }
   }
 
+  // Starts to fetch what `write` will add to, so that it arrives along with the terms.
+  __device__ void prefetch(const Output<T>& out, int64_t target) const {
+    for (int i = 0; i < (kIsVector ? 1 : kCount); ++i) {
+      if (out.accumulates && i < count)
+        asm volatile("prefetch.global.L1 [%0];" ::"l"(out.data + target + first + i * step));
+    }
+  }
+
   __device__ void write(const Output<T>& out, int64_t target, const Sums& sums) const {
     if constexpr (kIsVector) {
       if (count == 0) return;
