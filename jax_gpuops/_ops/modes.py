@@ -108,11 +108,13 @@ def resolve(indices: jax.Array, size: Any, mode: str) -> jax.Array:
     is_signed = jnp.issubdtype(indices.dtype, jnp.signedinteger)
     is_wide = indices.dtype.itemsize == 8 or not isinstance(size, int) or size >= 2**31
     signed = arguments.index_dtype() if is_wide else np.dtype(np.int32)
-    indices = indices.astype(signed if is_signed else f"u{signed.itemsize}")
+    unsigned = np.dtype(f"u{signed.itemsize}")
+    indices = indices.astype(signed if is_signed else unsigned)
     bound = jnp.asarray(size, indices.dtype)
     if mode == "wrap":
         return (indices % bound).astype(signed)
     positions = indices if mode == "drop" else jnp.where(indices < 0, indices + bound, indices)
     if mode == "clip":
         return jnp.clip(positions, 0, bound - 1).astype(signed)
-    return jnp.where(positions < 0, bound, jnp.minimum(positions, bound)).astype(signed)
+    # Without its sign, a position that is still negative lies past the end.
+    return jnp.minimum(positions.astype(unsigned), bound.astype(unsigned)).astype(signed)

@@ -14,6 +14,12 @@ from jax_gpuops._core.arguments import ArrayLike, is_integer
 
 def as_operands(function: str, names: Sequence[str], *values: ArrayLike) -> list[Any]:
     """Operands for `jit`. A weak integer must fit the dtype that it takes from the others."""
+    # The usual case, which every eager call would otherwise pay several calls for.
+    for x in values:
+        if not isinstance(x, jax.Array) or not isinstance(x.dtype, np.dtype) or x.weak_type:
+            break
+    else:
+        return list(values)
     operands = [
         x if type(x) is int else arguments.as_array(function, name, x)
         for name, x in zip(names, values, strict=True)
