@@ -19,7 +19,7 @@ from jax_gpuops._core.shapes import with_size
 
 # Rows under this many bytes are narrow.
 NARROW_BYTES = 128
-# Told that ids are sorted, XLA takes minutes to compile much wider rows, or fails to launch.
+# Told that ids are sorted, XLA is many times slower on wider rows, or fails to launch.
 XLA_SORTED_WIDTH = 4096
 
 
@@ -32,6 +32,8 @@ class Case:
     # Whether it, or its gradient, is a scatter of narrow rows by unsorted indices.
     scatters_narrow: bool = False
     gradient_scatters_narrow: bool = False
+    # Further spellings in jax.numpy. The fastest counts.
+    other_spellings: Sequence[Callable[..., Any]] = ()
 
 
 def widen(x: jax.Array) -> jax.Array:
@@ -146,13 +148,15 @@ def segment_sum(d: Draw) -> Case:
     data = d.values(dtype, d.shape(d.elements(dtype, 1.5, 1), 1, 2, 2))
     segments = d.between(2, len(data))
     ids = d.indices(segments, data.shape[:1])
+    xla = partial(jax.ops.segment_sum, num_segments=segments)
     tells_xla = is_sorted and data[0].size <= XLA_SORTED_WIDTH
     return Case(
         f"into {segments}{', sorted' * is_sorted}",
         [data, np.sort(ids) if is_sorted else ids],
         partial(ops.segment_sum, num_segments=segments, indices_are_sorted=is_sorted),
-        in_f32(partial(jax.ops.segment_sum, num_segments=segments, indices_are_sorted=tells_xla)),
+        in_f32(xla),
         scatters_narrow=not is_sorted and _is_narrow(data, 0),
+        other_spellings=[in_f32(partial(xla, indices_are_sorted=True))] if tells_xla else [],
     )
 
 
@@ -249,8 +253,9 @@ def strided_copy(d: Draw) -> Case:
         d.choice(np.s_[:], np.s_[:], np.s_[::-1], np.s_[::2], np.s_[n // 7 : n - n // 9])
         for n in x.shape
     )
-    if slices == (np.s_[:],) * x.ndim:
-        slices = (*slices[1:], np.s_[1:])  # Or there would be nothing to copy.
+    if x[slices].shape == x.shape and x[slices].flags.c_contiguous:
+        # jax.numpy would have nothing to copy.
+        slices = (*slices[: np.argmax(x.shape)], np.s_[1:])
     view = x[slices]
     strides = [stride // x.itemsize for stride in view.strides]
     offset = (view.ctypes.data - x.ctypes.data) // x.itemsize

@@ -80,7 +80,8 @@ class Trial:
         draw = Draw(rng, SMALLEST_BYTES * growth / examples, plan.is_gradient)
         case = CASES[plan.function](draw)
         self.is_narrow = case.gradient_scatters_narrow if plan.is_gradient else case.scatters_narrow
-        self.operands, self.functions = list(case.operands), [case.ours, case.xla]
+        self.operands = list(case.operands)
+        self.functions = [case.ours, case.xla, *case.other_spellings]
 
         axes = [
             0 if i == 0 or draw.choice(False, True) else None for i in range(len(self.operands))
@@ -105,13 +106,13 @@ class Trial:
         # jnp.mod's derivative in half precision rounds its quotient before taking the floor.
         self.is_checked = not (plan.function == "mod" and plan.is_gradient)
         self.bytes = sum(x.nbytes for x in self.operands)
-        self.times = [math.inf, math.inf]
+        self.times = [math.inf] * len(self.functions)
 
     def failure(self) -> str | None:
-        """What keeps the results from agreeing. This also compiles both functions."""
+        """What keeps the results from agreeing. This also compiles every function."""
         operands = jax.device_put(self.operands)
         try:
-            ours, theirs = (_results(f, operands) for f in self.functions)
+            ours, theirs, *_ = (_results(f, operands) for f in self.functions)
             self.bytes += sum(x.nbytes for x in ours)
             if not self.is_checked or _all_agree(ours, theirs):
                 return None
@@ -137,7 +138,7 @@ class Trial:
         self.times = list(map(min, self.times, times))
 
     def row(self) -> dict[str, Any]:
-        ours, xla = self.times
+        ours, xla = self.times[0], min(self.times[1:])
         row = {"name": self.name, "MiB": self.bytes / 2**20, "ours": ours, "xla": xla}
         return {
             **row,

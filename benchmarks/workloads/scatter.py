@@ -6,6 +6,7 @@ which they are both wrong and far slower.
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -35,10 +36,10 @@ def segment_sum(
     dtype: str, shape: tuple[int, ...], count: int, pattern: str, target: Target | None = None
 ) -> Workload:
     data, segment_ids = values(dtype, count, *shape[1:]), ids(pattern, shape[0], count)
-    keywords = {"num_segments": shape[0], "indices_are_sorted": pattern == "sorted"}
+    is_sorted = pattern == "sorted"
 
-    def xla(x: jax.Array, i: jax.Array) -> jax.Array:
-        return jax.ops.segment_sum(x.astype(jnp.float32), i, **keywords).astype(x.dtype)
+    def xla(x: jax.Array, i: jax.Array, *, hint: bool) -> jax.Array:
+        return jax.ops.segment_sum(x.astype(jnp.float32), i, shape[0], hint).astype(x.dtype)
 
     def index_add(torch: Any, x: Any, i: Any) -> Any:
         return x.new_zeros(shape, dtype=torch.float32).index_add_(0, i, x.float()).to(x.dtype)
@@ -49,8 +50,8 @@ def segment_sum(
     return Workload(
         f"segment_sum {dtype} {show(*shape)}, {show(count)[1:-2]} {pattern}",
         [data, segment_ids],
-        lambda x, i: ops.segment_sum(x, i, **keywords),
-        xla=[xla],
+        lambda x, i: ops.segment_sum(x, i, shape[0], indices_are_sorted=is_sorted),
+        xla=[partial(xla, hint=hint) for hint in sorted({False, is_sorted})],
         torch=[index_add, embedding_backward][: len(shape)],
         floor_bytes=data.nbytes + segment_ids.nbytes + math.prod(shape) * data.dtype.itemsize,
         target=target,
