@@ -26,6 +26,7 @@ struct Box {
   std::vector<BoxAxis> axes;  // In the output's order, innermost first.
   int64_t units = 1;
   int64_t in_run_bytes = 0, out_run_bytes = 0;
+  int64_t uncut_in_bytes = 0;  // Of an input run, up to the first gap that the box itself leaves.
   int64_t staged_bytes = 0;
 };
 
@@ -42,12 +43,15 @@ inline std::vector<int> by_input_stride(const Box& box) {
 inline void lay_out(Box& box, int unit_bytes, const std::vector<int>& order) {
   box.units = 1;
   box.in_run_bytes = box.out_run_bytes = unit_bytes;
+  bool is_cut = false;
   for (const int i : order) {
     BoxAxis& axis = box.axes[i];
     box.units *= axis.extent;
     // Reading through a gap of less than a sector costs nothing.
     axis.is_in_run = std::abs(axis.in_stride) < box.in_run_bytes + kSectorBytes;
     if (axis.is_in_run) box.in_run_bytes += (axis.extent - 1) * std::abs(axis.in_stride);
+    if (!is_cut) box.uncut_in_bytes = box.in_run_bytes;
+    is_cut |= axis.extent < axis.size;
     axis.staged_stride = axis.in_stride;
   }
   // A run is staged as the aligned vectors that cover it, which no other run may share.
@@ -75,7 +79,11 @@ inline void overlap_misaligned_runs(Box& box) {
   const int64_t overlap = ceil_div<int64_t>(kVectorBytes, cut->out_stride);
   const bool is_aligned =
       alignment_of(std::gcd(cut->extent, cut->size) * cut->out_stride) == kVectorBytes;
-  if (!is_aligned && 8 * overlap <= cut->extent) cut->overlap = overlap;
+  if (is_aligned || 8 * overlap > cut->extent) return;
+  cut->overlap = overlap;
+  // That may take one more box, among which the axis is shared evenly again.
+  const int64_t covered = cut->size - overlap;
+  cut->extent = ceil_div(covered, ceil_div(covered, cut->step())) + overlap;
 }
 
 }  // namespace box_detail
@@ -110,13 +118,15 @@ inline Box plan_box(std::vector<BoxAxis> axes, int unit_bytes, int64_t most_unit
   std::vector<int> output_order = input_order;
   std::ranges::sort(output_order);
   while (true) {
-    const bool input_first = 2 * box.in_run_bytes <= box.out_run_bytes + kVectorBytes;
+    const bool input_first = 2 * box.uncut_in_bytes <= box.out_run_bytes + kVectorBytes;
     if (!grow_first_of(input_first ? input_order : output_order) &&
         !grow_first_of(input_first ? output_order : input_order))
       break;
   }
-  overlap_misaligned_runs(box);
-  return box;
+  grown = box;
+  overlap_misaligned_runs(grown);
+  lay_out(grown, unit_bytes, input_order);
+  return grown.staged_bytes <= most_staged_bytes ? grown : box;
 }
 
 }  // namespace gpuops

@@ -17,6 +17,18 @@ void test_transpose_has_long_runs_on_both_sides() {
             .overlap == 8);
 }
 
+void test_a_short_input_axis_is_read_whole() {
+  const Box tall =
+      plan_box({{1 << 20, 44, 4}, {11, 4, 4 << 20}}, 4, kMostUnits / 4, kMostStagedBytes);
+  CHECK(tall.axes[1].extent == 11);
+}
+
+void test_overlapping_boxes_share_their_axis_evenly() {
+  const Box box = plan_box({{5, 114 * 8192, 1}, {114, 8192, 5}, {8192, 1, 570}}, 1, 24576, 36864);
+  const BoxAxis& cut = box.axes[1];
+  CHECK(cut.overlap > 0 && ceil_div(cut.size - cut.overlap, cut.step()) * cut.extent <= 128);
+}
+
 void test_random_plans_keep_their_limits() {
   std::mt19937_64 random(0);
   for (int trial = 0; trial < 5000; ++trial) {
@@ -41,5 +53,7 @@ void test_random_plans_keep_their_limits() {
 
 int main() {
   test_transpose_has_long_runs_on_both_sides();
+  test_a_short_input_axis_is_read_whole();
+  test_overlapping_boxes_share_their_axis_evenly();
   test_random_plans_keep_their_limits();
 }

@@ -13,7 +13,7 @@ namespace {
 constexpr int kMinRowBytes = 256;
 // Below this, the wait for the copy costs more than the lookups save.
 constexpr int kMinOutBytes = 64 * 1024;
-constexpr int kCachedTableBytes = 64 * 1024;
+constexpr int kCachedTableBytes = 64 * 1024, kCachedRowBytes = 2048;
 constexpr int kMaxRowsPerBlock = 64;
 constexpr int kMaxThreads = 1024;
 // Large rows leave room for few blocks, which then need more threads to fill the multiprocessor.
@@ -202,6 +202,8 @@ bool suits_staging(const GatherJob& job) {
          columns.size * job.item_bytes >= kMinRowBytes && job.out.bytes() >= kMinOutBytes &&
          // One small table stays in L1 anyway, and only narrow items gain from vector stores.
          !(job.items.rank() == 1 && job.item_bytes >= 4 && row_bytes <= kCachedTableBytes) &&
+         // Short rows do too, and then only the sectors that are named are read.
+         !(job.repeats_indices() && job.item_bytes >= 4 && row_bytes <= kCachedRowBytes) &&
          // Sparse lookups would read less than the copy does.
          columns.size * kSectorBytes >= row_bytes &&
          staged_bytes(row_bytes) + int64_t{sizeof(StagedRow<uint64_t>)} <= max_shared_bytes();

@@ -19,6 +19,9 @@ struct GatherJob {
   Pack<kVectorBytes> fill;
   cudaStream_t stream;
 
+  Layout<2>::Axis outermost() const { return items[greater(items.rank() - 1, 0)]; }
+  bool repeats_indices() const { return outermost().size > 1 && outermost().strides[kIndex] == 0; }
+
   template <class F>
   cudaError_t with_offset(F&& f) const {
     return dispatch_offset({data.bytes(), index_array.bytes(), out.bytes()}, f);

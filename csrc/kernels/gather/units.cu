@@ -118,10 +118,9 @@ cudaError_t gather_units(const GatherJob& job) {
   // A row of every band must stay in L2. Few units are done sooner by more threads.
   constexpr int64_t kMinBandedUnits = 1 << 19;
   constexpr int kBands = InBands<uint32_t>::kBands;
-  const auto outermost = job.items[greater(job.items.rank() - 1, 0)];
-  const bool walks_bands = !walks_strips && outermost.strides[GatherJob::kIndex] == 0 &&
-                           outermost.size >= kBands && size * job.step_bytes <= kCachedBytes &&
-                           count >= kMinBandedUnits;
+  const auto outermost = job.outermost();
+  const bool walks_bands = !walks_strips && job.repeats_indices() && outermost.size >= kBands &&
+                           size * job.step_bytes <= kCachedBytes && count >= kMinBandedUnits;
   const int64_t band_size = ceil_div(outermost.size, kBands);
 
   const int64_t steps = walks_strips  ? count / columns * strips * width

@@ -77,11 +77,21 @@ ScatterJob::Axis run_of(const RowLayout& layout) {
 }
 
 template <class T, Columns kColumns>
+Strips strips_for(int64_t width, int64_t bag_length) {
+  constexpr int kPerLane = columns_per_lane<T>(kColumns);
+  if (kColumns == Columns::kSpread) return Strips(width, kPerLane, kSpreadLanes, kSpreadLanes);
+  // Short bags are bound by instructions, so narrower strips pay where they leave fewer lanes idle.
+  const Strips wide(width, kPerLane, kUnroll), narrow(width, kPerLane, kUnroll, kWarpSize / 4);
+  const bool saves_lanes =
+      5 * (narrow.count << narrow.lane_bits) <= 4 * (wide.count << wide.lane_bits);
+  return kColumns == Columns::kVector && bag_length <= kEntriesPerGroup && saves_lanes ? narrow
+                                                                                       : wide;
+}
+
+template <class T, Columns kColumns>
 cudaError_t run(const ScatterJob& job, const RowLayout& layout) {
-  constexpr bool kIsSpread = kColumns == Columns::kSpread;
-  const Strips strips(layout.width, columns_per_lane<T>(kColumns),
-                      kIsSpread ? kSpreadLanes : kUnroll, kIsSpread ? kSpreadLanes : kWarpSize);
   const ScatterJob::Axis run = run_of(layout);
+  const Strips strips = strips_for<T, kColumns>(layout.width, run.size);
   const int64_t bags = layout.entries.count() / run.size;
   const int team_bits =
       lane_bits_for(ceil_div<int64_t>(run.size, kEntriesPerGroup) << strips.lane_bits, kWarpSize);
