@@ -71,6 +71,29 @@ def inputs(problem, dtype=np.float32, pattern="zipf"):
     return summable_array((count, *row), dtype), skewed_ids(pattern, count, size), size
 
 
+@pytest.mark.parametrize(
+    ("examples", "size", "width", "count", "method"),
+    [
+        (1, 1500, 64, 8192, Method.TABLE),
+        (1, 21696, 64, 8192, Method.SORT),
+        (256, 500, 1, 12000, Method.TABLE),
+        (61, 14200, 5, 16384, Method.SORT),
+    ],
+)
+def test_tables_that_would_hold_few_columns_give_way(
+    segment_sum, examples, size, width, count, method
+):
+    data, ids = summable_array((examples, count, width), "f4"), skewed_ids("uniform", count, size)
+    plan = scatter_plan.plan_scatter(
+        (examples, size, width), data.shape, (1, count, 1), 1, data.dtype, False
+    )
+    assert plan.method == method
+    expected = np.zeros((size, examples, width), "f4")
+    np.add.at(expected, ids, data.swapaxes(0, 1))
+    sums = jax.vmap(lambda x: segment_sum(x, ids, size))(data)
+    assert_same_bits(sums, expected.swapaxes(0, 1))
+
+
 def test_problems_reach_their_methods(problem):
     size, count, row, method = PROBLEMS[problem]
     shapes = (size, *row), (count, *row), (count, *[1] * len(row))

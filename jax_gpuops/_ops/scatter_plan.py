@@ -40,8 +40,11 @@ _FEW_ENTRIES, _FEW_SORTED_ENTRIES = 256, 2048
 _ONE_TABLE_ENTRIES, _SHORT_BAG = 1024, 64
 # An axis that no table holds is cut into ranges, each of which reads all the terms.
 _MAX_TABLE_RANGES = 2
-# A partition is faster than several ranges, and than a table of more bytes of whole rows.
-_MAX_ROWS_TABLE_BYTES = 40 << 10
+# A partition, or a sort that serves several examples, is faster than several ranges, and than a
+# table of more bytes of whole rows.
+_MAX_ROWS_TABLE_BYTES, _SEVERAL_EXAMPLES = 40 << 10, 4
+# Of wide rows, a table must hold this many columns to use the sectors that it reads.
+_WIDE_COLUMNS = 16
 # A table that holds just one of several columns uses a small part of each sector that it reads.
 _LONE_COLUMN_COST = 4
 # Tables are cleared and written out, which few terms repay only if the output is small.
@@ -71,7 +74,13 @@ def _sort_bytes(count: Any, pair_bytes: int) -> Any:
 
 
 def _plan_table(
-    out: Shape, axis: int, elements: Any, width: Any, itemsize: int, otherwise: Method
+    out: Shape,
+    axis: int,
+    elements: Any,
+    width: Any,
+    itemsize: int,
+    otherwise: Method,
+    shares_ids: bool = False,
 ) -> Plan | None:
     """Where tables beat the other method, for `elements` terms in rows of this width."""
     size, bins = out[axis], math.prod(out)
@@ -82,10 +91,12 @@ def _plan_table(
     ranges = -(-column_bytes // _MAX_TABLE_BYTES)
     has_lone_columns = 2 * column_bytes > _MAX_TABLE_BYTES and math.prod(out[axis + 1 :]) != width
     cost = ranges * (_LONE_COLUMN_COST if has_lone_columns else 1)
+    if not is_symbolic(width) and width > _MAX_TABLE_ROW_WIDTH:
+        cost = max(cost, -(-column_bytes * min(width, _WIDE_COLUMNS) // _MAX_TABLE_BYTES))
     needs_sort = otherwise != Method.PRESORTED
     few_reads = _FEW_READS if needs_sort else _VERY_FEW_READS
     is_narrow = needs_sort and cost <= _MAX_TABLE_RANGES and _at_most(width, _MAX_TABLE_ROW_WIDTH)
-    if otherwise == Method.PARTITION:
+    if otherwise == Method.PARTITION or (is_narrow and shares_ids):
         is_narrow = cost == 1 if width == 1 else column_bytes * width <= _MAX_ROWS_TABLE_BYTES
     if not (is_narrow or _at_most(cost * elements + bins, few_reads)):
         return None
@@ -177,4 +188,7 @@ def plan_scatter(
     if has_few_entries and not has_narrow_rows and not _at_most(elements, _VERY_FEW_READS):
         return plan
     otherwise = Method.SORT if is_sorted and _at_most(entries, _FEW_SORTED_ENTRIES) else plan.method
-    return _plan_table((*out, parts), axis, elements, width, itemsize, otherwise) or plan
+    shares_ids = _at_most(_SEVERAL_EXAMPLES * entries * width - elements, 0)
+    return (
+        _plan_table((*out, parts), axis, elements, width, itemsize, otherwise, shares_ids) or plan
+    )
