@@ -63,6 +63,10 @@ def test_full_context(path, dtype, size):
     check(path, (2, 203, 203, 2, size), dtype=dtype)
 
 
+def test_batch_past_the_limit_of_a_grids_later_axes(path):
+    check(path, (65537, 2, 2, 1, 8))
+
+
 @pytest.mark.parametrize("size", [5, 8, 36, 72])
 def test_smaller_heads(path, size):
     check(path, (2, 40, 40, 3, size))

@@ -21,6 +21,8 @@ from jax_gpuops._core.shapes import with_size
 NARROW_BYTES = 128
 # Told that ids are sorted, XLA is many times slower on wider rows, or fails to launch.
 XLA_SORTED_WIDTH = 4096
+# cuDNN's gradients fail past CUDA's limit on a grid's later axes.
+CUDNN_MAX_BATCH = 65535
 
 
 @dataclass(frozen=True)
@@ -290,7 +292,10 @@ def relative_attention(d: Draw) -> Case:
     scores = d.elements(dtype, 3)
     frames = 2 * d.between(1, min(scores**0.5 / 2, 2000))
     head = (d.between(1, min(scores / frames**2, 16)), d.choice(32, 64, 80, 128))
-    rows = (d.size(scores / (frames * head[0] * (frames + head[1]))), frames, *head)
+    batch = d.size(scores / (frames * head[0] * (frames + head[1])))
+    if d.only_floats:
+        batch = min(batch, CUDNN_MAX_BATCH // d.examples)
+    rows = (batch, frames, *head)
     operands = [d.values(dtype, s) for s in (rows, rows, rows, (2 * frames - 1, *head), head, head)]
 
     def call(attend: Callable[..., jax.Array], *xs: jax.Array) -> jax.Array:

@@ -31,10 +31,13 @@ def _next_prime(n: int) -> int:
 
 
 class Draw:
-    """For one workload, which should read and write about `total_bytes`."""
+    """For one workload, whose mapped `examples` should read and write about `total_bytes`."""
 
-    def __init__(self, rng: np.random.Generator, total_bytes: float, only_floats: bool) -> None:
-        self.rng, self.total_bytes, self.only_floats = rng, total_bytes, only_floats
+    def __init__(
+        self, rng: np.random.Generator, total_bytes: float, examples: int, only_floats: bool
+    ) -> None:
+        self.rng, self.examples, self.only_floats = rng, examples, only_floats
+        self.example_bytes = total_bytes / examples
 
     def choice(self, *options: Any) -> Any:
         return options[self.rng.integers(len(options))]
@@ -44,7 +47,7 @@ class Draw:
 
     def elements(self, dtype: str, arrays: float, other_bytes: float = 0) -> float:
         """How many there may be in each of this many arrays, with other bytes for each."""
-        return max(self.total_bytes / (arrays * DTYPES[dtype].itemsize + other_bytes), 2)
+        return max(self.example_bytes / (arrays * DTYPES[dtype].itemsize + other_bytes), 2)
 
     def size(self, about: float) -> int:
         """A power of two, a multiple of 8, a prime or any number."""

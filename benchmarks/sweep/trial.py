@@ -77,7 +77,7 @@ class Trial:
         )
         self.interface = INTERFACES[(plan.number + plan.seed) % len(INTERFACES)]
         examples = int(rng.choice([2, 5, 16, 61])) if self.interface == "vmap" else 1
-        draw = Draw(rng, SMALLEST_BYTES * growth / examples, plan.is_gradient)
+        draw = Draw(rng, SMALLEST_BYTES * growth, examples, plan.is_gradient)
         case = CASES[plan.function](draw)
         self.is_narrow = case.gradient_scatters_narrow if plan.is_gradient else case.scatters_narrow
         self.operands = list(case.operands)
