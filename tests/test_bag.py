@@ -68,6 +68,23 @@ def test_bag_lengths(bag, length, width):
     assert_rounds(bag(table, indices), table[indices].sum(1, np.float64), np.float32)
 
 
+@pytest.mark.parametrize("length", [4, 40])
+@pytest.mark.parametrize("width", [1301, 1304])
+def test_many_bags_of_wide_rows(bag, length, width):
+    table, indices = summable_array((97, width), "f4"), random_indices((2501, length), 0, 97)
+    counts = (indices[..., None] == np.arange(97)).sum(1)
+    assert_rounds(bag(table, indices), counts @ table.astype(np.float64), np.float32)
+
+
+def test_gradient_of_many_tables_with_shared_indices(bag):
+    tables, indices = summable_array((9, 6007, 8), "f4"), random_indices((20011, 2), 0, 6007)
+    cotangent = summable_array((9, 20011, 8), "f4")
+    expected = np.zeros((6007, 9, 8))
+    np.add.at(expected, indices, cotangent.swapaxes(0, 1)[:, None])
+    (gradient,) = jax.vjp(jax.vmap(lambda table: bag(table, indices)), tables)[1](cotangent)
+    assert_rounds(gradient, expected.swapaxes(0, 1), np.float32)
+
+
 def test_mean_of_equal_values_is_exact(bag):
     for dtype in (jnp.bfloat16, np.float32):
         assert bag(

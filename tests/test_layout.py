@@ -64,6 +64,7 @@ def test_every_dtype(strided_copy, transpose, concatenate, x64, dtype):
     [
         ((256, 384), (1, 0)),
         ((301, 257), (1, 0)),
+        ((3, 1001, 32), (0, 2, 1)),  # Rows that are padded apart in shared memory.
         ((5, 37, 41, 3), (0, 3, 1, 2)),
         ((5, 3, 37, 41), (0, 2, 3, 1)),
         ((3, 50, 7, 64), (0, 2, 1, 3)),
@@ -81,7 +82,9 @@ def test_transpose(transpose, x64, dtype, shape, axes):
     assert_same_bits(transpose(x, axes), x.transpose(axes))
 
 
-@pytest.mark.parametrize("shape", [(2**21 + 1, 3), (2903, 2897)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(2**21 + 1, 3), (2903, 2897), (200003, 64), (114, 99991)], ids=str
+)
 def test_transpose_of_many_full_boxes(transpose, shape):
     x = random_array(shape, np.uint8)
     assert_same_bits(transpose(x), x.T)

@@ -26,7 +26,7 @@ struct Box {
   std::vector<BoxAxis> axes;  // In the output's order, innermost first.
   int64_t units = 1;
   int64_t in_run_bytes = 0, out_run_bytes = 0;
-  int64_t uncut_in_bytes = 0;  // Of an input run, up to the first gap that the box itself leaves.
+  int64_t uncut_in_bytes = 0;  // Read in one stretch, up to the first gap that the box leaves.
   int64_t staged_bytes = 0;
 };
 
@@ -39,19 +39,27 @@ inline std::vector<int> by_input_stride(const Box& box) {
   return order;
 }
 
+// Whether a warp's lanes, which run along this axis, would meet in a few banks of shared memory.
+inline bool crowds_banks(const BoxAxis& axis, int unit_bytes) {
+  return axis.extent >= 8 && axis.out_stride <= 4 * unit_bytes &&
+         axis.in_stride % (2 * kVectorBytes) == 0;
+}
+
 // Derives everything else from the extents. `order` is by input stride.
 inline void lay_out(Box& box, int unit_bytes, const std::vector<int>& order) {
   box.units = 1;
-  box.in_run_bytes = box.out_run_bytes = unit_bytes;
+  box.in_run_bytes = box.uncut_in_bytes = box.out_run_bytes = unit_bytes;
   bool is_cut = false;
   for (const int i : order) {
     BoxAxis& axis = box.axes[i];
+    const int64_t stride = std::abs(axis.in_stride), reach = (axis.extent - 1) * stride;
     box.units *= axis.extent;
     // Reading through a gap of less than a sector costs nothing.
-    axis.is_in_run = std::abs(axis.in_stride) < box.in_run_bytes + kSectorBytes;
-    if (axis.is_in_run) box.in_run_bytes += (axis.extent - 1) * std::abs(axis.in_stride);
-    if (!is_cut) box.uncut_in_bytes = box.in_run_bytes;
+    if (!is_cut && stride < box.uncut_in_bytes + kSectorBytes) box.uncut_in_bytes += reach;
     is_cut |= axis.extent < axis.size;
+    axis.is_in_run =
+        stride < box.in_run_bytes + (crowds_banks(axis, unit_bytes) ? 0 : kSectorBytes);
+    if (axis.is_in_run) box.in_run_bytes += reach;
     axis.staged_stride = axis.in_stride;
   }
   // A run is staged as the aligned vectors that cover it, which no other run may share.

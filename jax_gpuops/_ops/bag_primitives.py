@@ -107,10 +107,12 @@ def _row_sums_cuda(
     **_: Any,
 ) -> jax.Array:
     def run(signature: Signature, matrix: jax.Array, *lists: jax.Array) -> jax.Array:
-        entries = math.prod(_entries_shape([matrix], lists))
+        shape, listed = _entries_shape([matrix], lists), _entries_shape([], lists)
+        entries = math.prod(shape)
+        ids = math.prod(shape[a] if a in summed else size for a, size in enumerate(listed))
         method = Method.SORT if summed else orders[1]
         plan = scatter_plan.plan_row_sums(
-            method, signature.shape, matrix.shape, entries, matrix.dtype
+            method, signature.shape, matrix.shape, entries, ids, matrix.dtype
         )
         return custom_call(
             "weighted_row_sums_v2",

@@ -74,13 +74,7 @@ def _sort_bytes(count: Any, pair_bytes: int) -> Any:
 
 
 def _plan_table(
-    out: Shape,
-    axis: int,
-    elements: Any,
-    width: Any,
-    itemsize: int,
-    otherwise: Method,
-    shares_ids: bool = False,
+    out: Shape, axis: int, elements: Any, ids: Any, width: Any, itemsize: int, otherwise: Method
 ) -> Plan | None:
     """Where tables beat the other method, for `elements` terms in rows of this width."""
     size, bins = out[axis], math.prod(out)
@@ -96,6 +90,7 @@ def _plan_table(
     needs_sort = otherwise != Method.PRESORTED
     few_reads = _FEW_READS if needs_sort else _VERY_FEW_READS
     is_narrow = needs_sort and cost <= _MAX_TABLE_RANGES and _at_most(width, _MAX_TABLE_ROW_WIDTH)
+    shares_ids = _at_most(_SEVERAL_EXAMPLES * ids * width - elements, 0)
     if otherwise == Method.PARTITION or (is_narrow and shares_ids):
         is_narrow = cost == 1 if width == 1 else column_bytes * width <= _MAX_ROWS_TABLE_BYTES
     if not (is_narrow or _at_most(cost * elements + bins, few_reads)):
@@ -140,8 +135,10 @@ def _plan_rows(method: Method, entries: Any, elements: Any, most_rows: Any) -> P
     return Plan(method, scratch)
 
 
-def plan_row_sums(method: Method, out: Shape, matrix: Shape, entries: Any, dtype: np.dtype) -> Plan:
-    """For `entries` weighted rows of `matrix`, which are in the order that `method` needs."""
+def plan_row_sums(
+    method: Method, out: Shape, matrix: Shape, entries: Any, ids: Any, dtype: np.dtype
+) -> Plan:
+    """For `entries` weighted rows of `matrix` with so many `ids`, ordered as `method` needs."""
     width = matrix[-1]
     elements, others = entries * width, math.prod(matrix) + math.prod(out)
     fits_32_bits = _at_most(elements + others, 2**30)
@@ -149,9 +146,11 @@ def plan_row_sums(method: Method, out: Shape, matrix: Shape, entries: Any, dtype
     if method == Method.PRESORTED_COMPLETE and has_short_bags and fits_32_bits:
         return Plan(method, 0)
     may_use_table = method == Method.SORT and fits_32_bits
-    if may_use_table and (plan := _plan_table(out, -2, elements, width, dtype.itemsize, method)):
+    if may_use_table and (
+        plan := _plan_table(out, -2, elements, ids, width, dtype.itemsize, method)
+    ):
         return plan
-    return _plan_rows(method, entries, elements, entries + others // width)
+    return _plan_rows(method, ids, elements, entries + others // width)
 
 
 def plan_scatter(
@@ -188,7 +187,4 @@ def plan_scatter(
     if has_few_entries and not has_narrow_rows and not _at_most(elements, _VERY_FEW_READS):
         return plan
     otherwise = Method.SORT if is_sorted and _at_most(entries, _FEW_SORTED_ENTRIES) else plan.method
-    shares_ids = _at_most(_SEVERAL_EXAMPLES * entries * width - elements, 0)
-    return (
-        _plan_table((*out, parts), axis, elements, width, itemsize, otherwise, shares_ids) or plan
-    )
+    return _plan_table((*out, parts), axis, elements, entries, width, itemsize, otherwise) or plan

@@ -23,6 +23,11 @@ void test_a_short_input_axis_is_read_whole() {
   CHECK(tall.axes[1].extent == 11);
 }
 
+void test_rows_that_would_share_banks_are_padded() {
+  const Box box = plan_box({{1 << 20, 64, 1}, {64, 1, 1 << 20}}, 1, kMostUnits, kMostStagedBytes);
+  CHECK(box.axes[1].extent == 64 && box.axes[0].staged_stride == 80);
+}
+
 void test_overlapping_boxes_share_their_axis_evenly() {
   const Box box = plan_box({{5, 114 * 8192, 1}, {114, 8192, 5}, {8192, 1, 570}}, 1, 24576, 36864);
   const BoxAxis& cut = box.axes[1];
@@ -54,6 +59,7 @@ void test_random_plans_keep_their_limits() {
 int main() {
   test_transpose_has_long_runs_on_both_sides();
   test_a_short_input_axis_is_read_whole();
+  test_rows_that_would_share_banks_are_padded();
   test_overlapping_boxes_share_their_axis_evenly();
   test_random_plans_keep_their_limits();
 }

@@ -6,14 +6,15 @@ namespace gpuops {
 namespace {
 
 constexpr int kUnroll = 4, kEntriesPerGroup = 2 * kUnroll;
+constexpr int kBlocksPerMultiprocessor = 16;
 
 template <class T>
 struct BagSum {
   UpdateRows<T> rows;
   Output<T> out;
-  uint32_t lane_bits, team_bits, bags, length;
+  uint32_t lane_bits, team_bits, bags, length, strips;
   Offsets<uint32_t, kOperands> entry_strides;
-  Divisor<uint32_t> strips, blocks;
+  Divisor<uint32_t> strip_blocks, blocks;
   Entries<uint32_t> entries;
   Indexer<uint64_t, 2> batches;
 };
@@ -24,52 +25,57 @@ __global__ void __launch_bounds__(kBlockThreads) sum_bags(const __grid_constant_
   const Lookup<uint32_t>& lookup = job.entries.lookup;
   const LaneGroups threads(job.lane_bits), teams(job.team_bits);
   const uint32_t groups = teams.lanes >> job.lane_bits, group = teams.lane >> job.lane_bits;
-  const auto [rest, strip] = job.strips.divide(blockIdx.x);
+  const auto [rest, first_strip] = job.strip_blocks.divide(blockIdx.x);
   const auto [batch, block] = job.blocks.divide(rest);
   const uint32_t bag = block * teams.groups + teams.group;
   const auto origin = job.batches(batch);
-  const Lane lane(strip, threads, job.rows.width);
-  const T* const updates = job.rows.data + lane.first + origin[1];
   const Offsets<uint32_t, kOperands> first[] = {
       job.entries.offsets(lesser(bag, job.bags - 1) * job.length)};
-
-  typename Lane::Sums sums;
-  sums.clear();
-  for (uint32_t round = 0; round < job.length; round += teams.lanes) {
-    // Each lane looks up one entry for the team.
-    const uint32_t count = lesser(job.length - round, teams.lanes);
-    Offsets<uint32_t, kOperands> at[1];
-    for (int i = 0; i < kOperands; ++i)
-      at[0].of[i] = first[0][i] + (round + lesser(teams.lane, count - 1)) * job.entry_strides[i];
-    uint32_t own_row[1];
-    Sum<T> own_scale[1];
-    lookup.read(at, own_row, own_scale);
-    if (teams.lane >= count) own_row[0] = lookup.kSkipped;
-
-    for (uint32_t done = 0; done < count; done += kUnroll * groups) {
-      const auto owner = [&](int u) { return done + u * groups + group; };
-      uint32_t rows[kUnroll];
-      typename Lane::Values values[kUnroll];
-#pragma unroll
-      for (int u = 0; u < kUnroll; ++u) {
-        rows[u] = __shfl_sync(kFullWarp, own_row[0], owner(u), teams.lanes);
-        values[u] = Lane::filled(lookup.fill);
-        if (rows[u] < lookup.kFilled) lane.load(updates + rows[u] * job.rows.width, 1, values[u]);
-      }
-#pragma unroll
-      for (int u = 0; u < kUnroll; ++u) {
-        const Sum<T> scale = __shfl_sync(kFullWarp, own_scale[0], owner(u), teams.lanes);
-        if (rows[u] != lookup.kSkipped) sums.add(values[u], scale);
-      }
-    }
-  }
-  for (uint32_t distance = threads.lanes; distance < teams.lanes; distance *= 2) {
-    for (auto& sum : sums.of) sum += __shfl_xor_sync(kFullWarp, sum, distance);
-  }
-  if (group != 0 || bag >= job.bags) return;
   uint32_t key[1];
   job.entries.read_keys(first, key);
-  if (key[0] != kOutside<uint32_t>) lane.write(job.out, origin[0] + key[0] * job.rows.width, sums);
+  const bool writes = group == 0 && bag < job.bags && key[0] != kOutside<uint32_t>;
+
+  uint32_t own_row[1];
+  Sum<T> own_scale[1];
+  for (uint32_t strip = first_strip; strip < job.strips; strip += job.strip_blocks.value()) {
+    const Lane lane(strip, threads, job.rows.width);
+    const T* const updates = job.rows.data + lane.first + origin[1];
+    typename Lane::Sums sums;
+    sums.clear();
+    for (uint32_t round = 0; round < job.length; round += teams.lanes) {
+      // Each lane looks up one entry for the team. Those of a short bag serve all its strips.
+      const uint32_t count = lesser(job.length - round, teams.lanes);
+      if (strip == first_strip || job.length > teams.lanes) {
+        Offsets<uint32_t, kOperands> at[1];
+        for (int i = 0; i < kOperands; ++i)
+          at[0].of[i] =
+              first[0][i] + (round + lesser(teams.lane, count - 1)) * job.entry_strides[i];
+        lookup.read(at, own_row, own_scale);
+        if (teams.lane >= count) own_row[0] = lookup.kSkipped;
+      }
+
+      for (uint32_t done = 0; done < count; done += kUnroll * groups) {
+        const auto owner = [&](int u) { return done + u * groups + group; };
+        uint32_t rows[kUnroll];
+        typename Lane::Values values[kUnroll];
+#pragma unroll
+        for (int u = 0; u < kUnroll; ++u) {
+          rows[u] = __shfl_sync(kFullWarp, own_row[0], owner(u), teams.lanes);
+          values[u] = Lane::filled(lookup.fill);
+          if (rows[u] < lookup.kFilled) lane.load(updates + rows[u] * job.rows.width, 1, values[u]);
+        }
+#pragma unroll
+        for (int u = 0; u < kUnroll; ++u) {
+          const Sum<T> scale = __shfl_sync(kFullWarp, own_scale[0], owner(u), teams.lanes);
+          if (rows[u] != lookup.kSkipped) sums.add(values[u], scale);
+        }
+      }
+    }
+    for (uint32_t distance = threads.lanes; distance < teams.lanes; distance *= 2) {
+      for (auto& sum : sums.of) sum += __shfl_xor_sync(kFullWarp, sum, distance);
+    }
+    if (writes) lane.write(job.out, origin[0] + key[0] * job.rows.width, sums);
+  }
 }
 
 ScatterJob::Axis run_of(const RowLayout& layout) {
@@ -96,19 +102,24 @@ cudaError_t run(const ScatterJob& job, const RowLayout& layout) {
   const int team_bits =
       lane_bits_for(ceil_div<int64_t>(run.size, kEntriesPerGroup) << strips.lane_bits, kWarpSize);
   const int64_t blocks = ceil_div(bags, kBlockThreads >> team_bits);
+  // A block takes several strips while that leaves enough blocks.
+  const int64_t all_blocks = layout.batches.count() * blocks;
+  const int64_t strip_blocks = clamp<int64_t>(
+      ceil_div<int64_t>(kBlocksPerMultiprocessor * multiprocessor_count(), all_blocks), 1,
+      strips.count);
   BagSum<T> sum{.rows = {job, layout},
                 .out = output_of<T>(job),
                 .lane_bits = uint32_t(strips.lane_bits),
                 .team_bits = uint32_t(team_bits),
                 .bags = uint32_t(bags),
                 .length = uint32_t(run.size),
-                .strips = Divisor<uint32_t>(strips.count),
+                .strips = uint32_t(strips.count),
+                .strip_blocks = Divisor<uint32_t>(strip_blocks),
                 .blocks = Divisor<uint32_t>(blocks),
                 .entries = {job, layout},
                 .batches = Indexer<uint64_t, 2>(layout.batches)};
   std::ranges::copy(run.strides, sum.entry_strides.of);
-  return launch(sum_bags<T, kColumns>, {layout.batches.count() * blocks * strips.count}, job.stream,
-                sum);
+  return launch(sum_bags<T, kColumns>, {all_blocks * strip_blocks}, job.stream, sum);
 }
 
 }  // namespace
