@@ -72,7 +72,7 @@ def test_outputs_around_a_tile(gather, width, count):
     [
         ((300, 256), 256),  # Aligned rows, several to a block.
         ((301, 257), 259),  # Rows misaligned on both sides.
-        ((2100, 40), 31),  # Too short to stage, except at the widest.
+        ((2100, 40), 31),  # Too short to stage.
         ((35, 2, 1001), 1002),
         ((9, 9001), 9003),  # A row to a block, which at the widest needs opt-in shared memory.
         ((100,), 70001),  # A lookup table.

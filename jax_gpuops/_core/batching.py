@@ -2,13 +2,10 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-
-from jax_gpuops._core.shapes import with_size
 
 # As `keep_last`, puts the mapped axis at the front.
 ALL_AXES = sys.maxsize
@@ -23,11 +20,6 @@ def shift_axes(axes: int | tuple[int, ...], place: int) -> int | tuple[int, ...]
     if isinstance(axes, tuple):
         return tuple(shift_axis(axis, place) for axis in axes)
     return shift_axis(axes, place)
-
-
-def broadcast_mapped_axis(x: jax.Array, place: int, size: Any) -> jax.Array:
-    """Gives each example its own copy of an operand that `align_mapped_axes` left shared."""
-    return jnp.broadcast_to(x, with_size(x.shape, place, size))
 
 
 def align_mapped_axes(

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 from jax_gpuops._core import sums
-from jax_gpuops._core.batching import align_mapped_axes, broadcast_mapped_axis, shift_axis
+from jax_gpuops._core.batching import align_mapped_axes, shift_axis
 from jax_gpuops._core.custom_call import custom_call, pattern
 from jax_gpuops._core.implementation import Choice
 from jax_gpuops._core.operation import Operation, is_undefined_primal
@@ -161,7 +161,9 @@ def _scatter_batching_rule(
     aligned, place = align_mapped_axes(operands, axes)
     if len(operands) > 2 and axes[2] is None:
         mapped = next(x for x, a in zip(aligned, axes, strict=True) if a is not None)
-        aligned[2] = broadcast_mapped_axis(aligned[2], place, mapped.shape[place])
+        # Each example adds to its own copy.
+        shape = with_size(aligned[2].shape, place, mapped.shape[place])
+        aligned[2] = jnp.broadcast_to(aligned[2], shape)
     summed = tuple(shift_axis(a, place) for a in summed)
     return scatter_p(*aligned, axis=shift_axis(axis, place), summed=summed, **params), place
 

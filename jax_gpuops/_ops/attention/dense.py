@@ -42,13 +42,8 @@ def attend(problem: Problem, options: Options) -> jax.Array:
         jnp.where(is_seen, value, 0),
     )
 
-    known = queries - 1 if options.has_default_offset and isinstance(queries, int) else None
     band = diag_gather_p(
-        scores(position_bias, positions),
-        offset,
-        width=keys,
-        known=known,
-        choice=Choice(NAME, "xla"),
+        scores(position_bias, positions), offset, width=keys, known=None, choice=Choice(NAME, "xla")
     )
     logits = jnp.where(
         seen, (scores(content_bias, key) + band) * options.scale, jnp.finfo(wide).min

@@ -114,7 +114,6 @@ def relative_attention(
         checks.as_dropout_rate(dropout_rate, dropout_key),
         path,
         jax.config.jax_default_matmul_precision,  # type: ignore[attr-defined]
-        has_default_offset=offset is None,
     )
     dropout_key = dropout_key if options.dropout_rate else None
     return _attend(floats, integers, factor, dropout_key, options, choice)

@@ -52,4 +52,3 @@ class Options(NamedTuple):
     dropout_rate: float
     path: Path
     precision: str | None  # Of the XLA lowering's products, as set when the call was traced.
-    has_default_offset: bool  # Which lets the XLA lowering slice the band instead of gathering it.
