@@ -20,6 +20,7 @@ NB_MODULE(_native, m) {
       {"jax_gpuops_concatenate_v2", gpuops::Concatenate},
       {"jax_gpuops_diag_gather_v1", gpuops::DiagGather},
       {"jax_gpuops_diag_scatter_v1", gpuops::DiagScatter},
+      {"jax_gpuops_expand_v1", gpuops::Expand},
       {"jax_gpuops_from_bool_v1", gpuops::FromBool},
       {"jax_gpuops_gather_v1", gpuops::Gather},
       {"jax_gpuops_logical_v1", gpuops::Logical},

@@ -359,20 +359,21 @@ def _(d):
 compress = partial(call, "compress", references.compress, target="compress_v1")
 
 
-def compress_gradient(*operands):
+def compress_gradient(*operands, targets=("compress_slots_v1", "gather_v1")):
     def function(condition, y, **kw):
         x = jnp.zeros_like(y, shape=(len(condition), *y.shape[1:]))
         return jax.vjp(partial(ops.compress, condition, axis=0, size=len(y), **kw), x)[1](y)[0]
 
-    return Call(
-        function, references.compress_gradient, operands, ("compress_slots_v1", "gather_v1")
-    )
+    return Call(function, references.compress_gradient, operands, targets)
 
 
 @entry(
     "compress",
     mapped=mapped(compress(size=20), floats(8, 60, seed=1) > 0, floats(8, 60)),
     gradient=mapped(compress_gradient(), floats(8, 60, seed=1) > 0, floats(8, 30, 8)),
+    flat_gradient=mapped(
+        compress_gradient(targets=("expand_v1",)), floats(8, 60, seed=1) > 0, floats(8, 30)
+    ),
 )
 def _(d):
     if d.chance(0.3):

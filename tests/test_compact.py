@@ -58,6 +58,16 @@ def test_lengths_densities_and_sizes(nonzero, compress, length, density):
         )
 
 
+@pytest.mark.parametrize("length", [1, 33, TILE, TILE + 1, 70 * TILE + 5])
+@pytest.mark.parametrize("dtype", ["float8_e5m2", "f2", "f4", "f8", "c16"])
+def test_gradient_lengths_and_sizes(compress, x64, length, dtype):
+    mask, x = random_array(length, bool), jnp.zeros(length, dtype)
+    for size in (0, int(mask.sum()) // 2 + 1, length + 9):
+        cotangent = random_array(size, x.dtype)
+        (gradient,) = jax.vjp(partial(compress, mask, size=size), x)[1](cotangent)
+        assert_same_bits(gradient, references.compress_gradient(mask, cotangent))
+
+
 @given(data=st.data(), dtype=st.sampled_from(ONE_PER_WIDTH))
 def test_random_shapes(nonzero, compress, x64, data, dtype):
     shape = data.draw(st.lists(st.integers(0, 9), min_size=1, max_size=3))

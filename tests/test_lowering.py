@@ -176,8 +176,8 @@ def test_table_gradient_needs_no_wide_copy(function, target):
 
 @pytest.mark.parametrize(("length", "dtype"), [(2**31 - 1, "i32"), (2**31, "i64")])
 def test_compress_gradient_has_slots_no_wider_than_needed(x64, length, dtype):
-    gradient = jax.grad(lambda x, condition: ops.compress(condition, x, size=9).sum())
-    calls = custom_calls(cuda_lowering(gradient, spec((length,)), spec((length,), bool)))
+    gradient = jax.grad(lambda x, condition: ops.compress(condition, x, 0, size=9).sum())
+    calls = custom_calls(cuda_lowering(gradient, spec((length, 2)), spec((length,), bool)))
     assert types_of(calls["compress_slots_v1"])[1].endswith(dtype)
 
 

@@ -121,6 +121,28 @@ def compress(target: Target | None, factor: int = 1) -> Workload:
     )
 
 
+def compress_gradient() -> Workload:
+    count, size = 64 * M, 40 * M
+
+    def ours(mask: jax.Array, cotangent: jax.Array) -> jax.Array:
+        x = jnp.zeros(count, cotangent.dtype)
+        return jax.vjp(lambda x: ops.compress(mask, x, size=size), x)[1](cotangent)[0]
+
+    def by_slots(mask: jax.Array, cotangent: jax.Array) -> jax.Array:
+        return cotangent.at[jnp.where(mask, mask.cumsum() - 1, size)].get(mode="fill", fill_value=0)
+
+    return Workload(
+        "compress gradient f32 (64M,), half true, size 40M",
+        [bools(0.5, count), values("f32", size)],
+        ours,
+        xla=[by_slots],
+        torch=[
+            lambda _, mask, cotangent: cotangent.new_zeros(count).masked_scatter_(mask, cotangent)
+        ],
+        floor_bytes=5 * count + 4 * count // 2,
+    )
+
+
 def unary(name: str, ours: Any, xla: Any, torch: Any, out_bytes: int, target: Target) -> Workload:
     x = values("bool", 256 * M)
     return Workload(
@@ -156,4 +178,5 @@ WORKLOADS = [
     reduction("count_nonzero", (M, 301), 1, None),
     reduction("any", (301, 257, 56, 57), (0, 2, 3), None),
     reduction("count_nonzero", (4 * M, 11, 7), 1, None),
+    compress_gradient(),
 ]

@@ -10,6 +10,12 @@ bool have_same_rows(const Array& a, const Array& b) {
   return a.shape.leading(1).count() == b.shape.leading(1).count();
 }
 
+bool selects(const Array& condition, const Array& all, const Array& kept) {
+  return addressable({condition, all, kept}) && condition.dtype == kBool &&
+         all.dtype == kept.dtype && have_same_rows(all, kept) && have_same_rows(condition, all) &&
+         condition.shape[0] == all.shape[0];
+}
+
 ffi::Error handle_nonzero(cudaStream_t stream, Operands operands, Result result, Results more,
                           PatternAttribute mask, PatternAttribute fill) {
   const Array x = operand(operands, 0), out = to_array(*result);
@@ -25,14 +31,18 @@ ffi::Error handle_compress(cudaStream_t stream, Operands operands, Result result
                            PatternAttribute fill) {
   const auto [condition, values] = last_operands<2>(operands);
   const Array out = to_array(*result);
-  if (!addressable({condition, values, out}) || condition.dtype != kBool ||
-      values.dtype != out.dtype || !have_same_rows(values, out) ||
-      !have_same_rows(condition, out) || condition.shape[0] != values.shape[0]) {
-    return malformed_call("compress");
-  }
+  if (!selects(condition, values, out)) return malformed_call("compress");
   if (out.bytes() == 0) return ffi::Error::Success();
   return to_error("compress",
                   compress(condition, values, out, to_pattern(fill), scratch_in(more), stream));
+}
+
+ffi::Error handle_expand(cudaStream_t stream, Operands operands, Result result, Results more) {
+  const auto [condition, values] = last_operands<2>(operands);
+  const Array out = to_array(*result);
+  if (!selects(condition, out, values)) return malformed_call("compress");
+  if (out.bytes() == 0) return ffi::Error::Success();
+  return to_error("compress", expand(condition, values, out, scratch_in(more), stream));
 }
 
 ffi::Error handle_slots(cudaStream_t stream, Operands operands, Result result, Results more) {
@@ -55,6 +65,7 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(
 XLA_FFI_DEFINE_HANDLER_SYMBOL(Compress, handle_compress,
                               bind_call().RemainingRets().Attr<PatternAttribute>("fill"),
                               {kCapturable});
+XLA_FFI_DEFINE_HANDLER_SYMBOL(Expand, handle_expand, bind_call().RemainingRets(), {kCapturable});
 XLA_FFI_DEFINE_HANDLER_SYMBOL(CompressSlots, handle_slots, bind_call().RemainingRets(),
                               {kCapturable});
 

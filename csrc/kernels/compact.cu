@@ -50,33 +50,40 @@ struct Positions {
 template <int kBytes>
 struct Elements {
   const std::byte* data;
+  uint64_t row_size;
 
-  __device__ Pack<kBytes> operator()(uint64_t row_start, uint64_t position) const {
-    return Pack<kBytes>::load(data + (row_start + position) * kBytes);
+  __device__ Pack<kBytes> operator()(uint64_t row, uint64_t position) const {
+    return Pack<kBytes>::load(data + (row * row_size + position) * kBytes);
   }
 };
 
-// Writes a hit's rank at its position, instead of something of its position at its rank.
-template <int kBytes>
-struct Slots {};
+cudaError_t with_positions(const Array& out, auto use) {
+  return out.dtype.bytes == 4 ? use(Positions<4>{}) : use(Positions<8>{});
+}
 
-template <template <int> class Writer>
-constexpr bool kWritesSlots = std::is_same_v<Writer<1>, Slots<1>>;
+cudaError_t with_elements(const Array& values, auto use) {
+  return dispatch_width(values.dtype.bytes, [&]<int kBytes>() {
+    return use(Elements<kBytes>{values.data, uint64_t(values.shape[0])});
+  });
+}
+
+// Compacting writes, at a hit's rank, the value at its position. Expanding does the reverse.
+enum class Direction { kCompact, kExpand };
 
 constexpr Truth kAnyBit{{~0u, ~0u, ~0u, ~0u}, false};
 
 struct Compaction {
   std::byte* out;
-  State* states;  // Null if a row is one block's work.
-  uint64_t row_size, out_size;
+  State* states;                       // Null if a row is one block's work.
+  uint64_t row_size, out_size, ranks;  // Hits of a later rank are left out.
   uint32_t tiles;
   Divisor<uint32_t> blocks_per_row;
   Pack<kVectorBytes> fill;
 };
 
-template <class Hits, template <int> class Writer, int kBytes>
+template <Direction kDirection, class Hits, template <int> class Values, int kBytes>
 __global__ void __launch_bounds__(kBlockThreads)
-    compact(Hits hits, Writer<kBytes> writer, Compaction job) {
+    compact(Hits hits, Values<kBytes> values, Compaction job) {
   using Scan = cub::BlockScan<uint32_t, kBlockThreads, cub::BLOCK_SCAN_WARP_SCANS>;
   __shared__ TileBits bits;
   __shared__ typename Scan::TempStorage scan_storage;
@@ -86,9 +93,10 @@ __global__ void __launch_bounds__(kBlockThreads)
   const auto [row, tile] = job.blocks_per_row.divide(blockIdx.x);
   volatile State* const states = job.states ? job.states + uint64_t{row} * job.tiles : nullptr;
   std::byte* const out = job.out + row * job.out_size * kBytes;
+  const Pack<kBytes> filler = job.fill.prefix<kBytes>();
   const auto fill = [&](uint64_t begin, uint64_t end) {
     for (uint64_t i = begin + threadIdx.x; i < end; i += kBlockThreads)
-      job.fill.prefix<kBytes>().store(out + i * kBytes);
+      filler.store(out + i * kBytes);
   };
   if (tile >= job.tiles) {
     if (threadIdx.x < kWarpSize) {
@@ -117,7 +125,7 @@ __global__ void __launch_bounds__(kBlockThreads)
   for (int i = 0; i < kWordsPerThread; ++i) {
     for (uint32_t word = words[i]; word != 0; word &= word - 1) {
       const uint32_t position = begin + i * 32 + __ffs(word) - 1;
-      if constexpr (kWritesSlots<Writer>) {
+      if constexpr (kDirection == Direction::kExpand) {
         found[position] = rank++;
       } else {
         found[rank++] = position;
@@ -133,27 +141,26 @@ __global__ void __launch_bounds__(kBlockThreads)
   }
   __syncthreads();
 
-  if constexpr (kWritesSlots<Writer>) {
+  const uint32_t kept = earlier < job.ranks ? lesser<uint64_t>(job.ranks - earlier, count) : 0;
+  if constexpr (kDirection == Direction::kExpand) {
     write_in_order<kBytes, kBlockThreads>(out + first * kBytes, size, [&](uint32_t i) {
-      return to_pack(UnsignedOf<kBytes>(bits.get(skew + i, 1) ? earlier + found[i] : ~uint64_t{0}));
+      return bits.get(skew + i, 1) && found[i] < kept ? values(row, earlier + found[i]) : filler;
     });
   } else {
-    const uint32_t kept =
-        earlier < job.out_size ? lesser<uint64_t>(job.out_size - earlier, count) : 0;
-    write_in_order<kBytes, kBlockThreads>(out + earlier * kBytes, kept, [&](uint32_t i) {
-      return writer(row_start, first + found[i]);
-    });
+    write_in_order<kBytes, kBlockThreads>(
+        out + earlier * kBytes, kept, [&](uint32_t i) { return values(row, first + found[i]); });
     if (!states) fill(count, job.out_size);
   }
 }
 
-template <int kConditionBytes, template <int> class Writer, int kBytes>
-cudaError_t run(const Array& condition, Truth truth, Writer<kBytes> writer, const Array& out,
-                Pack<kVectorBytes> fill, Scratch scratch, cudaStream_t stream) {
+template <Direction kDirection, int kConditionBytes, template <int> class Values, int kBytes>
+cudaError_t run(const Array& condition, Truth truth, Values<kBytes> values, int64_t ranks,
+                const Array& out, Pack<kVectorBytes> fill, Scratch scratch, cudaStream_t stream) {
   const int64_t rows = out.shape.leading(1).count(), row_size = condition.shape[0],
                 out_size = out.shape[0];
   const int64_t tiles = greater<int64_t>(ceil_div(row_size, kTileSize), 1);
-  const int64_t fill_blocks = kWritesSlots<Writer> ? 0 : ceil_div(out_size, kFillsPerBlock);
+  const int64_t fill_blocks =
+      kDirection == Direction::kExpand ? 0 : ceil_div(out_size, kFillsPerBlock);
   const bool is_one_block = tiles == 1 && fill_blocks <= 1;
   const int64_t blocks_per_row = is_one_block ? 1 : tiles + fill_blocks;
   State* const states = is_one_block ? nullptr : scratch.take<State>(rows * tiles);
@@ -164,11 +171,12 @@ cudaError_t run(const Array& condition, Truth truth, Writer<kBytes> writer, cons
                        states,
                        uint64_t(row_size),
                        uint64_t(out_size),
+                       uint64_t(ranks),
                        uint32_t(tiles),
                        Divisor<uint32_t>(blocks_per_row),
                        fill};
-  return launch(compact<Hits, Writer, kBytes>, {rows * blocks_per_row}, stream,
-                Hits{Source<uint64_t>(condition), truth}, writer, job);
+  return launch(compact<kDirection, Hits, Values, kBytes>, {rows * blocks_per_row}, stream,
+                Hits{Source<uint64_t>(condition), truth}, values, job);
 }
 
 }  // namespace
@@ -176,23 +184,36 @@ cudaError_t run(const Array& condition, Truth truth, Writer<kBytes> writer, cons
 cudaError_t nonzero(const Array& condition, Truth truth, const Array& out, Pack<kVectorBytes> fill,
                     Scratch scratch, cudaStream_t stream) {
   return dispatch_width(condition.dtype.bytes, [&]<int kConditionBytes>() {
-    return out.dtype.bytes == 4
-               ? run<kConditionBytes>(condition, truth, Positions<4>{}, out, fill, scratch, stream)
-               : run<kConditionBytes>(condition, truth, Positions<8>{}, out, fill, scratch, stream);
+    return with_positions(out, [&](auto positions) {
+      return run<Direction::kCompact, kConditionBytes>(condition, truth, positions, out.shape[0],
+                                                       out, fill, scratch, stream);
+    });
   });
 }
 
 cudaError_t compress(const Array& condition, const Array& values, const Array& out,
                      Pack<kVectorBytes> fill, Scratch scratch, cudaStream_t stream) {
-  return dispatch_width(out.dtype.bytes, [&]<int kBytes>() {
-    return run<1>(condition, kAnyBit, Elements<kBytes>{values.data}, out, fill, scratch, stream);
+  return with_elements(values, [&](auto elements) {
+    return run<Direction::kCompact, 1>(condition, kAnyBit, elements, out.shape[0], out, fill,
+                                       scratch, stream);
+  });
+}
+
+cudaError_t expand(const Array& condition, const Array& values, const Array& out, Scratch scratch,
+                   cudaStream_t stream) {
+  return with_elements(values, [&](auto elements) {
+    return run<Direction::kExpand, 1>(condition, kAnyBit, elements, values.shape[0], out, {},
+                                      scratch, stream);
   });
 }
 
 cudaError_t compress_slots(const Array& condition, const Array& out, Scratch scratch,
                            cudaStream_t stream) {
-  return out.dtype.bytes == 4 ? run<1>(condition, kAnyBit, Slots<4>{}, out, {}, scratch, stream)
-                              : run<1>(condition, kAnyBit, Slots<8>{}, out, {}, scratch, stream);
+  const auto minus_one = Pack<kVectorBytes>::splat(to_pack(-1));
+  return with_positions(out, [&](auto positions) {
+    return run<Direction::kExpand, 1>(condition, kAnyBit, positions, out.shape[0], out, minus_one,
+                                      scratch, stream);
+  });
 }
 
 }  // namespace gpuops

@@ -17,8 +17,12 @@ cudaError_t nonzero(const Array& condition, Truth truth, const Array& out, Pack<
 cudaError_t compress(const Array& condition, const Array& values, const Array& out,
                      Pack<kVectorBytes> fill, Scratch scratch, cudaStream_t stream);
 
-// The inverse: writes where `compress` puts each element of a row, or -1. `out` is shaped like
-// `condition`, which is bool.
+// The inverse: puts a row's `values` at those positions, as far as they last, and 0 elsewhere.
+// `out` is shaped like `condition`, which is bool.
+cudaError_t expand(const Array& condition, const Array& values, const Array& out, Scratch scratch,
+                   cudaStream_t stream);
+
+// The same with 0, 1, 2 and so on for values, and -1 elsewhere.
 cudaError_t compress_slots(const Array& condition, const Array& out, Scratch scratch,
                            cudaStream_t stream);
 

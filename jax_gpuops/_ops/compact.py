@@ -250,7 +250,7 @@ def _gather_by(
 
 
 def _compress_signature(condition: Aval, a: Aval, *, axis: int, size: Any, **_: Any) -> Signature:
-    shape = with_size(lax.broadcast_shapes(condition.shape, a.shape), axis, size)
+    shape = lax.broadcast_shapes(*(with_size(x.shape, axis, size) for x in (condition, a)))
     return Signature(
         shape,
         a.dtype,
@@ -262,7 +262,7 @@ def _compress_signature(condition: Aval, a: Aval, *, axis: int, size: Any, **_: 
 
 
 def _is_one_pass(condition: jax.Array, a: jax.Array, axis: int) -> bool:
-    return condition.shape == a.shape and axis == a.ndim - 1
+    return condition.shape[:-1] == a.shape[:-1] and axis == a.ndim - 1
 
 
 def _compress_by_gather(
@@ -305,8 +305,7 @@ def _compress_jvp_rule(
 def _compress_transpose_rule(
     cotangent: jax.Array, condition: jax.Array, a: Any, *, axis: int, choice: Choice, **_: Any
 ) -> Any:
-    zero = bytes(cotangent.dtype.itemsize)
-    terms = _gather_by(slots_p, condition, cotangent, axis, zero, choice)
+    terms = expand_p(condition, cotangent, axis=axis, choice=choice)
     return None, sums.unbroadcast(terms, a.aval.shape)
 
 
@@ -319,4 +318,47 @@ compress_p = Operation(
     axis_params=["axis"],
     jvp_rules=[None, _compress_jvp_rule],
     transpose_rule=_compress_transpose_rule,
+)
+
+
+# expand_p(condition, kept) is the transpose: it puts `kept` back at the true places, among zeros.
+
+
+def _expand_signature(condition: Aval, kept: Aval, *, axis: int) -> Signature:
+    return _compress_signature(condition, kept, axis=axis, size=condition.shape[axis])
+
+
+def _expand_by_gather(
+    implementation: Implementation, condition: jax.Array, kept: jax.Array, *, axis: int
+) -> jax.Array:
+    zero = bytes(kept.dtype.itemsize)
+    return _gather_by(slots_p, condition, kept, axis, zero, Choice("compress", implementation))
+
+
+def _expand_cuda(
+    signature: Signature, condition: jax.Array, kept: jax.Array, *, axis: int
+) -> jax.Array:
+    if not _is_one_pass(condition, kept, axis):
+        return _expand_by_gather("cuda", condition, kept, axis=axis)
+    scratch_bytes = _scratch_bytes(condition, 0)
+    return custom_call("expand_v1", signature, condition, kept, scratch_bytes=scratch_bytes)
+
+
+def _expand_transpose_rule(
+    cotangent: jax.Array, condition: jax.Array, kept: Any, *, axis: int, choice: Choice
+) -> Any:
+    size, zero = kept.aval.shape[axis], bytes(cotangent.dtype.itemsize)
+    terms = compress_p(condition, cotangent, axis=axis, size=size, fill=zero, choice=choice)
+    return None, sums.unbroadcast(terms, kept.aval.shape)
+
+
+expand_p = Operation(
+    "expand",
+    signature=_expand_signature,
+    xla_lowering=partial(_expand_by_gather, "xla"),
+    cuda_lowering=_expand_cuda,
+    keep_last=1,
+    axis_params=["axis"],
+    linear_in=[1],
+    transpose_rule=_expand_transpose_rule,
 )
