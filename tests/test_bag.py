@@ -62,7 +62,7 @@ def test_weighted_mean_leaves_padding_out(bag, x64, dtype, offsets):
 
 
 @pytest.mark.parametrize("length", [1, 5, 9, 17, 33, 64, 65, 3001])
-@pytest.mark.parametrize("width", [1, 5, 12, 88, 101, 160, 301])
+@pytest.mark.parametrize("width", [1, 2, 4, 5, 8, 12, 88, 101, 160, 301])
 def test_bag_lengths(bag, length, width):
     table, indices = summable_array((97, width), np.float32), random_indices((67, length), 0, 97)
     assert_rounds(bag(table, indices), table[indices].sum(1, np.float64), np.float32)

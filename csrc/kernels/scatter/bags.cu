@@ -19,9 +19,11 @@ struct BagSum {
   Indexer<uint64_t, 2> batches;
 };
 
-template <class T, Columns kColumns>
+// A group of at least kUnroll lanes shares its lookups. In a smaller one, each lane makes them all.
+template <class T, Columns kColumns, bool kShares>
 __global__ void __launch_bounds__(kBlockThreads) sum_bags(const __grid_constant__ BagSum<T> job) {
   using Lane = Strip<T, kColumns>;
+  constexpr int kOwn = kShares ? 1 : kUnroll;
   const Lookup<uint32_t>& lookup = job.entries.lookup;
   const LaneGroups threads(job.lane_bits), teams(job.team_bits);
   const uint32_t groups = teams.lanes >> job.lane_bits, group = teams.lane >> job.lane_bits;
@@ -35,38 +37,47 @@ __global__ void __launch_bounds__(kBlockThreads) sum_bags(const __grid_constant_
   job.entries.read_keys(first, key);
   const bool writes = group == 0 && bag < job.bags && key[0] != kOutside<uint32_t>;
 
-  uint32_t own_row[1];
-  Sum<T> own_scale[1];
+  const uint32_t per_round = kShares ? teams.lanes : kUnroll * groups;
+  uint32_t own_rows[kOwn];
+  Sum<T> own_scales[kOwn];
   for (uint32_t strip = first_strip; strip < job.strips; strip += job.strip_blocks.value()) {
     const Lane lane(strip, threads, job.rows.width);
     const T* const updates = job.rows.data + lane.first + origin[1];
     typename Lane::Sums sums;
     sums.clear();
-    for (uint32_t round = 0; round < job.length; round += teams.lanes) {
-      // Each lane looks up one entry for the team. Those of a short bag serve all its strips.
-      const uint32_t count = lesser(job.length - round, teams.lanes);
-      if (strip == first_strip || job.length > teams.lanes) {
-        Offsets<uint32_t, kOperands> at[1];
-        for (int i = 0; i < kOperands; ++i)
-          at[0].of[i] =
-              first[0][i] + (round + lesser(teams.lane, count - 1)) * job.entry_strides[i];
-        lookup.read(at, own_row, own_scale);
-        if (teams.lane >= count) own_row[0] = lookup.kSkipped;
+    for (uint32_t round = 0; round < job.length; round += per_round) {
+      const uint32_t count = lesser(job.length - round, per_round);
+      // The lookups of a short bag serve all its strips.
+      if (strip == first_strip || job.length > per_round) {
+        const auto entry = [&](int u) { return kShares ? teams.lane : u * groups + group; };
+        Offsets<uint32_t, kOperands> at[kOwn];
+        for (int u = 0; u < kOwn; ++u) {
+          for (int i = 0; i < kOperands; ++i)
+            at[u].of[i] =
+                first[0][i] + (round + lesser(entry(u), count - 1)) * job.entry_strides[i];
+        }
+        lookup.read(at, own_rows, own_scales);
+        for (int u = 0; u < kOwn; ++u) {
+          if (entry(u) >= count) own_rows[u] = lookup.kSkipped;
+        }
       }
 
       for (uint32_t done = 0; done < count; done += kUnroll * groups) {
-        const auto owner = [&](int u) { return done + u * groups + group; };
+        const auto from_owner = [&](const auto& own, int u) {
+          return kShares ? __shfl_sync(kFullWarp, own[0], done + u * groups + group, teams.lanes)
+                         : own[u % kOwn];
+        };
         uint32_t rows[kUnroll];
         typename Lane::Values values[kUnroll];
 #pragma unroll
         for (int u = 0; u < kUnroll; ++u) {
-          rows[u] = __shfl_sync(kFullWarp, own_row[0], owner(u), teams.lanes);
+          rows[u] = from_owner(own_rows, u);
           values[u] = Lane::filled(lookup.fill);
           if (rows[u] < lookup.kFilled) lane.load(updates + rows[u] * job.rows.width, 1, values[u]);
         }
 #pragma unroll
         for (int u = 0; u < kUnroll; ++u) {
-          const Sum<T> scale = __shfl_sync(kFullWarp, own_scale[0], owner(u), teams.lanes);
+          const Sum<T> scale = from_owner(own_scales, u);
           if (rows[u] != lookup.kSkipped) sums.add(values[u], scale);
         }
       }
@@ -86,12 +97,12 @@ template <class T, Columns kColumns>
 Strips strips_for(int64_t width, int64_t bag_length) {
   constexpr int kPerLane = columns_per_lane<T>(kColumns);
   if (kColumns == Columns::kSpread) return Strips(width, kPerLane, kSpreadLanes, kSpreadLanes);
+  if (kColumns == Columns::kStrided) return Strips(width, kPerLane, lesser<int64_t>(width, 2));
   // Short bags are bound by instructions, so narrower strips pay where they leave fewer lanes idle.
-  const Strips wide(width, kPerLane, kUnroll), narrow(width, kPerLane, kUnroll, kWarpSize / 4);
+  const Strips wide(width, kPerLane), narrow(width, kPerLane, 1, kWarpSize / 4);
   const bool saves_lanes =
       5 * (narrow.count << narrow.lane_bits) <= 4 * (wide.count << wide.lane_bits);
-  return kColumns == Columns::kVector && bag_length <= kEntriesPerGroup && saves_lanes ? narrow
-                                                                                       : wide;
+  return bag_length <= kEntriesPerGroup && saves_lanes ? narrow : wide;
 }
 
 template <class T, Columns kColumns>
@@ -99,8 +110,9 @@ cudaError_t run(const ScatterJob& job, const RowLayout& layout) {
   const ScatterJob::Axis run = run_of(layout);
   const Strips strips = strips_for<T, kColumns>(layout.width, run.size);
   const int64_t bags = layout.entries.count() / run.size;
-  const int team_bits =
-      lane_bits_for(ceil_div<int64_t>(run.size, kEntriesPerGroup) << strips.lane_bits, kWarpSize);
+  // Rounding up would leave groups without entries.
+  const int64_t groups = std::bit_floor(uint64_t(greater<int64_t>(run.size / kEntriesPerGroup, 1)));
+  const int team_bits = lane_bits_for(groups << strips.lane_bits, kWarpSize);
   const int64_t blocks = ceil_div(bags, kBlockThreads >> team_bits);
   // A block takes several strips while that leaves enough blocks.
   const int64_t all_blocks = layout.batches.count() * blocks;
@@ -119,7 +131,10 @@ cudaError_t run(const ScatterJob& job, const RowLayout& layout) {
                 .entries = {job, layout},
                 .batches = Indexer<uint64_t, 2>(layout.batches)};
   std::ranges::copy(run.strides, sum.entry_strides.of);
-  return launch(sum_bags<T, kColumns>, {all_blocks * strip_blocks}, job.stream, sum);
+  auto* const kernel = 1 << strips.lane_bits >= kUnroll
+                           ? sum_bags<T, kColumns, true>
+                           : sum_bags<T, kColumns, kColumns == Columns::kSpread>;
+  return launch(kernel, {all_blocks * strip_blocks}, job.stream, sum);
 }
 
 }  // namespace
