@@ -12,8 +12,9 @@ constexpr int kMaxMerged = 1024;
 constexpr int kMaxByteSteps = 255 / kUnroll * kUnroll;
 
 // A byte for each lane of the vectors at `at`, `at + step` and so on, up to `end`.
-// kAligned promises that all three are multiples of the lanes.
-template <int kBytes, bool kAligned, class Offset>
+// kAligned promises that all three are multiples of the lanes, and kIsShort that there are few
+// steps.
+template <int kBytes, bool kAligned, bool kIsShort, class Offset>
 __device__ auto count_down(const Source<Offset>& source, const Truth& truth, Offset at, Offset end,
                            Offset step) {
   constexpr int kLanes = kVectorBytes / kBytes;
@@ -35,7 +36,7 @@ __device__ auto count_down(const Source<Offset>& source, const Truth& truth, Off
     }
 #pragma unroll
     for (int u = 0; u < kUnroll; ++u) {
-      if (kAligned && lanes(u) == 0) break;
+      if ((kAligned || kIsShort) && lanes(u) == 0) break;
       Pack<kLanes> bools =
           truth.of<kBytes>(kAligned ? windows[u].low : windows[u].template aligned<kBytes>());
       if (lanes(u) < kLanes) bools.blend({}, lanes(u), kLanes);
@@ -78,7 +79,7 @@ __global__ void __launch_bounds__(kBlockThreads) count_in_columns(ColumnCount<Of
       const Offset stop =
           (end - at) / kMaxByteSteps < row_size ? end : at + kMaxByteSteps * row_size;
       const Pack<kLanes> sums =
-          count_down<kBytes, kAligned>(job.source, job.truth, at, stop, row_size);
+          count_down<kBytes, kAligned, false>(job.source, job.truth, at, stop, row_size);
       at = stop;
 #pragma unroll
       for (int i = 0; i < kLanes; ++i) count_of(column + i) += sums.template get<uint8_t>(i);
@@ -158,11 +159,12 @@ __global__ void __launch_bounds__(kBlockThreads)
   if (first >= results) return;
   const auto [slab, column] = inner.divide(first);
   const Offset step = inner.value(), origin = slab * size * step, end = origin + size * step;
-  Pack<kLanes> counts = count_down<kBytes, kAligned>(source, truth, origin + column, end, step);
+  Pack<kLanes> counts =
+      count_down<kBytes, kAligned, true>(source, truth, origin + column, end, step);
   if (const Offset own = step - column; !kAligned && own < kLanes && first + own < results) {
     // The later lanes start the next slab.
-    counts.blend(count_down<kBytes, kAligned>(source, truth, end - own,
-                                              end + (size - 1) * step + kLanes - own, step),
+    counts.blend(count_down<kBytes, kAligned, true>(source, truth, end - own,
+                                                    end + (size - 1) * step + kLanes - own, step),
                  own, kLanes);
   }
   tally.report_all(first, counts, results - first);
