@@ -55,21 +55,28 @@ class Source {
   // `offset` may have wrapped below zero.
   template <int kBytes>
   GPUOPS_INLINE Window<kBytes> fetch(Offset offset, int begin = 0, int end = kBytes) const {
-    constexpr int kSpan = Window<kBytes>::kSpan;
     Window<kBytes> window{};
     if (begin >= end) return window;
-    if (offset + end > bytes_ / kVectorBytes * kVectorBytes) {
-      window.low = fetch_bytewise<kSpan>(offset, begin, end);
-      return window;
-    }
-    // Where the needed bytes lie in one word, both loads read that word.
-    window.low = Pack<kSpan>::load(data_ + Offset(offset + begin) / kSpan * kSpan);
-    window.high = Pack<kSpan>::load(data_ + Offset(offset + end - 1) / kSpan * kSpan);
-    window.shift = offset % kSpan;
+    if (has_vectors_up_to(offset + end)) return fetch_from_vectors<kBytes>(offset, begin, end);
+    window.low = fetch_bytewise<Window<kBytes>::kSpan>(offset, begin, end);
     return window;
   }
 
-  // The same for an offset that is a multiple of kBytes, where `count` bytes are left in the array.
+  GPUOPS_INLINE bool has_vectors_up_to(Offset end) const {
+    return end <= bytes_ / kVectorBytes * kVectorBytes;
+  }
+
+  // The same for at least one byte, where the caller has checked `has_vectors_up_to`.
+  template <int kBytes>
+  GPUOPS_INLINE Window<kBytes> fetch_from_vectors(Offset offset, int begin, int end) const {
+    constexpr int kSpan = Window<kBytes>::kSpan;
+    // Where the needed bytes lie in one word, both loads read that word.
+    return {Pack<kSpan>::load(data_ + Offset(offset + begin) / kSpan * kSpan),
+            Pack<kSpan>::load(data_ + Offset(offset + end - 1) / kSpan * kSpan),
+            uint32_t(offset % kSpan)};
+  }
+
+  // The kBytes at a multiple of kBytes, where `count` bytes are left in the array.
   template <int kBytes>
   GPUOPS_INLINE Pack<kBytes> load_up_to(Offset offset, Offset count) const {
     if (count >= kBytes) return Pack<kBytes>::load(data_ + offset);

@@ -63,13 +63,23 @@ __global__ void __launch_bounds__(kBlockThreads, kUnroll > 1 ? 4 : 8)
       const int end = begin + lesser<Offset>(width() - column, kVectorBytes - begin);
       const Source<Offset> source(job.parts[part],
                                   (repeats() ? job.period.value() : job.rows) * width());
-      Window<kVectorBytes> windows[kUnroll];
+      // Rows ascend unless they repeat. With one test for them all, no register is spilled.
+      bool has_vectors = true;
+      for (int i = kAnyRepeats ? 0 : kUnroll - 1; i < kUnroll; ++i)
+        has_vectors &= source.has_vectors_up_to(offset(i) + end - begin);
+      const auto take = [&](auto fetch) {
 #pragma unroll
-      for (int i = 0; i < kUnroll; ++i)
-        windows[i] =
-            source.template fetch<kVectorBytes>(offset(i) - begin, begin, exists(i) ? end : 0);
-#pragma unroll
-      for (int i = 0; i < kUnroll; ++i) vectors[i].blend(windows[i].aligned(), begin, kVectorBytes);
+        for (int i = 0; i < kUnroll; ++i) vectors[i].blend(fetch(i).aligned(), begin, kVectorBytes);
+      };
+      if (has_vectors) {
+        take([&](int i) {
+          return source.template fetch_from_vectors<kVectorBytes>(offset(i) - begin, begin, end);
+        });
+      } else {
+        take([&](int i) {
+          return source.template fetch<kVectorBytes>(offset(i) - begin, begin, exists(i) ? end : 0);
+        });
+      }
       advance(end - begin);
       begin = end;
     }
