@@ -137,4 +137,15 @@ inline Box plan_box(std::vector<BoxAxis> axes, int unit_bytes, int64_t most_unit
   return grown.staged_bytes <= most_staged_bytes ? grown : box;
 }
 
+// The axes that the box cuts, fastest first. The input's innermost follows the output's, so that
+// boxes in flight together continue each other's runs on both sides.
+inline std::vector<BoxAxis> walk_order(const Box& box) {
+  std::vector<BoxAxis> cut = box.axes;
+  std::erase_if(cut, [](const BoxAxis& axis) { return axis.extent == axis.size; });
+  const auto innermost = std::ranges::min_element(
+      cut, {}, [](const BoxAxis& axis) { return std::abs(axis.in_stride); });
+  if (innermost != cut.begin()) std::rotate(cut.begin() + 1, innermost, innermost + 1);
+  return cut;
+}
+
 }  // namespace gpuops

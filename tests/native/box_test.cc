@@ -34,6 +34,14 @@ void test_overlapping_boxes_share_their_axis_evenly() {
   CHECK(cut.overlap > 0 && ceil_div(cut.size - cut.overlap, cut.step()) * cut.extent <= 128);
 }
 
+void test_boxes_are_walked_along_both_runs_first() {
+  const Box box = plan_box({{999, 999 * 999, 1}, {999, 999, 999}, {999, 1, 999 * 999}}, 1,
+                           kMostUnits, kMostStagedBytes);
+  const std::vector<BoxAxis> order = walk_order(box);
+  CHECK(order.size() == 3 && order[0].out_stride == 1 && order[1].in_stride == 1);
+  CHECK(walk_order(plan_box({{3, 5, 1}, {5, 1, 3}}, 1, kMostUnits, kMostStagedBytes)).empty());
+}
+
 void test_random_plans_keep_their_limits() {
   std::mt19937_64 random(0);
   for (int trial = 0; trial < 5000; ++trial) {
@@ -61,5 +69,6 @@ int main() {
   test_a_short_input_axis_is_read_whole();
   test_rows_that_would_share_banks_are_padded();
   test_overlapping_boxes_share_their_axis_evenly();
+  test_boxes_are_walked_along_both_runs_first();
   test_random_plans_keep_their_limits();
 }

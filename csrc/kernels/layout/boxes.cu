@@ -196,8 +196,7 @@ BoxCopy<Offset> describe(const Box& box, const Array& x, int64_t offset, const A
                       .staged_units = Indexer<uint32_t, 1>(staged_units),
                       .in_runs = Indexer<Offset, 2>(in_runs),
                       .out_runs = Indexer<Offset, 1>(out_runs)};
-  for (const BoxAxis& axis : box.axes) {
-    if (axis.extent == axis.size) continue;
+  for (const BoxAxis& axis : walk_order(box)) {
     const uint32_t boxes = ceil_div(axis.size - axis.overlap, axis.step());
     job.axes[job.rank++] = {Divisor<uint32_t>(boxes), Offset(axis.step()),
                             Offset(axis.size - axis.extent), Offset(axis.in_stride),
