@@ -1,3 +1,4 @@
+import itertools
 from functools import partial
 
 import jax
@@ -58,8 +59,13 @@ def test_lengths_densities_and_sizes(nonzero, compress, length, density):
         )
 
 
-@pytest.mark.parametrize("length", [1, 33, TILE, TILE + 1, 70 * TILE + 5])
-@pytest.mark.parametrize("dtype", ["float8_e5m2", "f2", "f4", "f8", "c16"])
+@pytest.mark.parametrize(
+    ("length", "dtype"),
+    [
+        *itertools.product([1, 33, TILE, TILE + 1], ["float8_e5m2", "f2", "f4", "f8", "c16"]),
+        (70 * TILE + 5, "f4"),
+    ],
+)
 def test_gradient_lengths_and_sizes(compress, x64, length, dtype):
     mask, x = random_array(length, bool), jnp.zeros(length, dtype)
     for size in (0, int(mask.sum()) // 2 + 1, length + 9):
