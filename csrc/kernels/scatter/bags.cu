@@ -131,6 +131,7 @@ cudaError_t run(const ScatterJob& job, const RowLayout& layout) {
                 .entries = {job, layout},
                 .batches = Indexer<uint64_t, 2>(layout.batches)};
   std::ranges::copy(run.strides, sum.entry_strides.of);
+  // Spread groups always share, so no other kernel is built for them.
   auto* const kernel = 1 << strips.lane_bits >= kUnroll
                            ? sum_bags<T, kColumns, true>
                            : sum_bags<T, kColumns, kColumns == Columns::kSpread>;
