@@ -14,7 +14,7 @@ import pytest
 import attention_reference
 import jax_gpuops as ops
 import references
-from call import Call, call, mapped
+from call import Call, call, full_like, mapped, pulled_back, sharded_like
 from support import (
     FLOAT8,
     FLOATS,
@@ -200,9 +200,8 @@ embedding_bag = partial(
 
 def bag_weight_gradient(table, indices, cotangent, **kw):
     bag = partial(ops.embedding_bag, table, indices, **kw)
-    return jax.vjp(
-        lambda weights: bag(weights=weights), jnp.ones_like(indices, jnp.result_type(table))
-    )[1](cotangent)[0]
+    ones = full_like(indices, 1, jnp.result_type(table))
+    return pulled_back(lambda weights: bag(weights=weights), ones, cotangent)
 
 
 @entry(
@@ -250,8 +249,10 @@ def _(d):
 
 def where_gradients(cotangent, condition, **kw):
     """For both branches, as one array."""
-    first, second = jax.vjp(partial(ops.where, condition, **kw), cotangent, cotangent)[1](cotangent)
-    return first + 2 * second
+    first, second = pulled_back(
+        lambda pair: ops.where(condition, *pair, **kw), (cotangent, cotangent), cotangent
+    )
+    return first + second + second
 
 
 @entry(
@@ -261,6 +262,7 @@ def where_gradients(cotangent, condition, **kw):
         lambda x, c: np.where(c, x, -1.0),
         (floats(8, 6), floats(6) > 0),
         ("where_v1",),
+        takes_host_data=True,
     ),
     gradients=Call(
         where_gradients,
@@ -361,8 +363,8 @@ compress = partial(call, "compress", references.compress, target="compress_v1")
 
 def compress_gradient(*operands, targets=("compress_slots_v1", "gather_v1")):
     def function(condition, y, **kw):
-        x = jnp.zeros_like(y, shape=(len(condition), *y.shape[1:]))
-        return jax.vjp(partial(ops.compress, condition, axis=0, size=len(y), **kw), x)[1](y)[0]
+        x = full_like(y, 0, shape=(len(condition), *y.shape[1:]))
+        return pulled_back(partial(ops.compress, condition, axis=0, size=len(y), **kw), x, y)
 
     return Call(function, references.compress_gradient, operands, targets)
 
@@ -389,8 +391,8 @@ strided_copy = partial(call, "strided_copy", references.strided_copy, target="st
 
 def strided_gradient(cotangent, size, **view):
     def function(y, **kw):
-        x = jnp.zeros_like(y, shape=size)
-        return jax.vjp(partial(ops.strided_copy, **view, **kw), x)[1](y)[0]
+        x = full_like(y, 0, shape=size)
+        return pulled_back(partial(ops.strided_copy, **view, **kw), x, y)
 
     def reference(y):
         positions = references.strided_copy(np.arange(size), **view)
@@ -467,7 +469,7 @@ def attention(arrays, cotangent, *, results, **options):
         if results == 0:
             return attend(*operands)
         out, pull_back = jax.vjp(attend, *operands[:-1])
-        return [out, *pull_back(operands[-1])][results]
+        return [out, *pull_back(sharded_like(out, operands[-1]))][results]
 
     def reference(*operands):
         dtype, arrays = np.result_type(*operands), dict(zip(names, operands, strict=False))

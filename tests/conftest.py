@@ -11,6 +11,7 @@ import jax
 import pytest
 
 import support
+from attention_checks import PATHS
 from jax_gpuops._ops import scatter_plan
 
 hypothesis.settings.register_profile(
@@ -47,6 +48,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.gpu)
         if item.get_closest_marker("gpu") and not support.HAS_GPU:
             item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+
+
+@pytest.fixture(params=PATHS)
+def path(request):
+    """Attention's XLA lowering, and each set of its kernels."""
+    return request.param
 
 
 @pytest.fixture

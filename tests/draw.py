@@ -11,8 +11,9 @@ _EDGES = [n + step for n in (8, 16, 32, 64, 128, 256, 1024, 4096) for step in (-
 class Draw:
     """With `long_axis`, the size of that number is past 65,535, and the others are tiny."""
 
-    def __init__(self, seed, long_axis=None):
+    def __init__(self, seed, long_axis=None, only_64_bits=False):
         self.rng, self.long_axis = np.random.default_rng(seed), long_axis
+        self.only_64_bits = only_64_bits  # Wherever a 64-bit dtype is among the choices.
         self.sizes_drawn = 0
         # What the product of the sizes may still grow by.
         self.room = 2 ** self.integer(4, 20)
@@ -59,7 +60,8 @@ class Draw:
         return tuple(1 if self.chance(0.25) else size for size in shape[dropped:])
 
     def dtype(self, dtypes=support.MOVABLE):
-        return self.choice(*(t for t in dtypes if jax.dtypes.canonicalize_dtype(t) == t))
+        wide = [t for t in dtypes if t.itemsize >= 8 and self.only_64_bits]
+        return self.choice(*(t for t in wide or dtypes if jax.dtypes.canonicalize_dtype(t) == t))
 
     def array(self, shape, dtypes=support.MOVABLE, make=support.random_array):
         return np.asarray(make(shape, self.dtype(dtypes), self.integer(0, 2**30)))

@@ -1,5 +1,6 @@
 """Puts a call on four devices, with its batch axis sharded in each of JAX's three ways."""
 
+import math
 import re
 
 import jax
@@ -12,7 +13,10 @@ MODES = ["automatic", "explicit", "shard_map"]
 def make_mesh(mode, devices, shape=(4,)):
     axis_type = AxisType.Auto if mode == "automatic" else AxisType.Explicit
     return jax.make_mesh(
-        shape, ("x", "y")[: len(shape)], (axis_type,) * len(shape), devices=devices
+        shape,
+        ("x", "y")[: len(shape)],
+        (axis_type,) * len(shape),
+        devices=devices[: math.prod(shape)],
     )
 
 

@@ -64,7 +64,7 @@ def _transposed(read, operand, indices, updates, axis, mode):
     numbers = np.arange(operand.size).reshape(operand.shape)
     targets = read(numbers, indices, axis, mode, operand.size)
     sums = np.append(_widened(operand), _widened(operand).dtype.type(0))
-    terms = np.broadcast_to(_widened(np.asarray(updates).astype(operand.dtype)), targets.shape)
+    terms = np.broadcast_to(_widened(np.asarray(updates)).astype(sums.dtype), targets.shape)
     np.add.at(sums, targets.ravel(), terms.ravel())
     return sums[:-1].reshape(operand.shape)
 
@@ -77,10 +77,12 @@ def scatter_add_along_axis(operand, indices, updates, axis=-1, mode="fill"):
     return _transposed(take_along_axis, operand, indices, updates, axis, mode)
 
 
-def segment_sum(data, ids, num_segments):
+def segment_sum(data, ids, num_segments, mode="fill"):
     zeros = np.zeros((num_segments, *data.shape[ids.ndim :]), data.dtype)
     wide = ids.astype(np.int64)
-    return scatter_add(zeros, np.where(wide < 0, num_segments, wide), data)
+    return scatter_add(
+        zeros, np.where(wide < 0, 0 if mode == "clip" else num_segments, wide), data, mode=mode
+    )
 
 
 def embedding_bag(

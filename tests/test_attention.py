@@ -10,45 +10,10 @@ import pytest
 import attention_reference as reference
 import jax_gpuops as ops
 import support
+from attention_checks import BF16, KERNELS, assert_accurate, differentiate
 from attention_reference import FLOATS, make_inputs
 from jax_gpuops._ops.attention import kernels
-from support import assert_same_bits
-
-BF16 = jnp.bfloat16
-INTEGERS = ("offset", "query_seq_lengths", "key_value_seq_lengths", "key_value_seq_starts")
-
-
-KERNELS = ["cuda", "cuda_portable", "cuda_smallest"]
-
-
-@pytest.fixture(params=["xla", *KERNELS * ("cuda" in support.IMPLEMENTATIONS)])
-def path(request):
-    return request.param
-
-
-def differentiate(arrays, cotangent, implementation, **options):
-    """The result, then the gradients in the order of FLOATS. Lengths and offset are traced."""
-    traced = {name: np.asarray(options.pop(name)) for name in INTEGERS if name in options}
-
-    @jax.jit
-    def run(arrays, cotangent, traced):
-        attend = partial(ops.relative_attention, implementation=implementation, **traced, **options)
-        out, pull_back = jax.vjp(lambda arrays: attend(**arrays), arrays)
-        (gradients,) = pull_back(cotangent)
-        return [out, *(gradients[name] for name in FLOATS)]
-
-    return run(arrays, cotangent, traced)
-
-
-def assert_accurate(results, arrays, cotangent, **options):
-    """Within twice the plain error, plus the rounding of f32 for where that error is 0."""
-    dtype = cotangent.dtype
-    exact = reference.attend(arrays, cotangent, **options)
-    plain = reference.attend(arrays, cotangent, rounds_to=dtype, **options)
-    for name, *values in zip(("result", *FLOATS), results, exact, plain, strict=True):
-        assert (values[0].dtype, values[0].shape) == (dtype, values[1].shape)
-        error, plain_error = (np.linalg.norm(np.asarray(x, "f8") - values[1]) for x in values[::2])
-        assert error <= 2 * plain_error + 3e-5 * np.sqrt(values[1].size), name
+from support import assert_close, assert_same_bits
 
 
 def check(path, shape, *, dtype=BF16, rows=None, fewer=(1, 1, 1), **options):
@@ -226,6 +191,63 @@ def test_traced_scale_keeps_large_gradients_in_range(path):
     cotangent *= 1000
     results = jax.jit(lambda scale: differentiate(arrays, cotangent, path, scale=scale))(128**-0.5)
     assert_accurate(results, arrays, cotangent)
+
+
+@pytest.mark.parametrize("scale", [4.0, -4.0])
+def test_traced_scale_keeps_large_queries_in_range(path, scale):
+    arrays, cotangent = make_inputs(np.float16, 1, 70, 70, 2, 64)
+    arrays["query"][..., 0] = 6000
+    for name in ("key", "positions"):
+        arrays[name] /= 32
+        arrays[name][..., 0] = 0
+    cotangent /= 64
+    traced = jax.jit(lambda scale: differentiate(arrays, cotangent, path, scale=scale))(scale)
+    assert_accurate(traced, arrays, cotangent, scale=scale)
+    for actual, static in zip(
+        traced, differentiate(arrays, cotangent, path, scale=scale), strict=True
+    ):
+        assert_close(actual, np.asarray(static), 2e-3)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "gains"),
+    [(BF16, {"query": 2.0**20}), (np.float16, {"query": 200, "key": 200})],
+    ids=["bf16", "f16"],
+)
+def test_rows_with_all_their_weight_on_one_key(path, dtype, gains):
+    arrays, cotangent = make_inputs(dtype, 1, 128, 128, 2, 64)
+    for name, gain in gains.items():
+        arrays[name] *= gain
+    # Each query has a key that it prefers by far, so that f32's rounding of logits decides nothing.
+    arrays["key"] += (arrays["query"] * (gains.get("key", 1) / gains["query"])).astype(dtype)
+    results = differentiate(arrays, cotangent, path)
+    assert_accurate(results, arrays, cotangent)
+    assert not any(np.float32(results[i]).any() for i in (1, 2, 4, 5, 6))
+
+
+@pytest.mark.parametrize("dtype", [BF16, np.float16])
+@pytest.mark.parametrize("gain", [16, 64, 256])
+def test_bound_holds_for_logits_up_to_1000(path, dtype, gain):
+    arrays, cotangent = make_inputs(dtype, 1, 256, 256, 8, 64)
+    arrays["query"] *= gain
+    assert_accurate(differentiate(arrays, cotangent, path), arrays, cotangent)
+
+
+@pytest.mark.gpu
+def test_gradient_of_a_clamped_table_in_f32():
+    """The positions repeat a small table's rows, whose gradients are sums of very many terms."""
+    arrays, cotangent = make_inputs(np.float32, 2, 1500, 1500, 4, 64, fewer=(1, 1, 4))
+    table, rows = arrays["positions"][:73, 0], np.clip(np.arange(-1499, 1500), -64, 8) + 64
+    arrays["positions"] = table[rows][:, None]
+
+    def attend(table):
+        return ops.relative_attention(**arrays | {"positions": table[rows][:, None]})
+
+    with jax.default_matmul_precision("highest"):
+        (actual,) = jax.jit(lambda table: jax.vjp(attend, table)[1](cotangent))(table)
+    expected = np.zeros(table.shape)
+    np.add.at(expected, rows, reference.attend(arrays, cotangent)[4][:, 0])
+    assert_close(actual, np.float32(expected), 1e-4)
 
 
 def test_huge_logits_pick_one_key(path):

@@ -67,7 +67,7 @@ def gradients(arrays, cotangent, **options):
         (
             {"local_window_size": (1, 2, 3)},
             ValueError,
-            "local_window_size must be an int or a pair",
+            "local_window_size may have at most 2 entries",
         ),
         ({"chunk_size": 0}, ValueError, "chunk_size must be at least 1"),
         ({"chunk_size": 3}, ValueError, "chunk_size must divide S - T, which is 4; got 3"),
@@ -121,6 +121,7 @@ def test_ordinary_input_in_any_form(implementation):
         ("positions",),
         ("content_bias",),
         ("offset",),
+        ("scale",),
         ("query_seq_lengths",),
         FLOATS,
     ],
@@ -128,6 +129,7 @@ def test_ordinary_input_in_any_form(implementation):
 )
 def test_vmap_inside_and_outside_the_gradient(implementation, mapped):
     inputs = {**ARRAYS, "offset": np.int32(8), "query_seq_lengths": np.int32([9, 4])}
+    inputs["scale"] = np.float32(0.5)
     examples = [
         {**inputs, **{name: inputs[name] - inputs[name].dtype.type(n) for name in mapped}}
         for n in range(3)

@@ -1,3 +1,4 @@
+import re
 from functools import partial
 
 import jax
@@ -11,6 +12,7 @@ import jax_gpuops as ops
 import references
 from support import (
     FLOATS,
+    INTEGERS,
     SUMMABLE,
     assert_rounds,
     assert_same_bits,
@@ -193,11 +195,50 @@ def test_empty_arrays(bag):
     assert bag(table, [0, 2]).tolist() == [2, 2]
 
 
-def test_traced_bad_offsets_read_only_the_table(bag):
-    offsets = jnp.array([0, 900, -5, 2**31 - 1, 20, 3, 1000])
-    sums = np.asarray(jax.jit(bag)(jnp.ones((4, 8)), jnp.zeros(1000, int), offsets=offsets))
-    assert (sums >= 0).all()
-    assert sums[:, 0].sum() <= 1000
+@pytest.mark.parametrize(
+    ("offsets", "expected", "message"),
+    [
+        ([-1, 2, 4], [11, 1100], r"offsets must lie in \[0, 4\]; got -1"),
+        ([0, 2, 4, -1, -1], [11, 1100, 0, 0], r"offsets must lie in \[0, 4\]; got -1"),
+        ([1, 9, 9], [1110, 0], r"offsets must lie in \[0, 4\]; got 9"),
+        ([0, 3, 1, 4], [111, 0, 1000], "offsets must not decrease"),
+    ],
+    ids=str,
+)
+def test_traced_offsets_are_cut_to_the_list(bag, offsets, expected, message):
+    def call(offsets, mode=None):
+        return bag([1.0, 10, 100, 1000], np.arange(4), offsets=offsets, mode=mode)
+
+    offsets = jnp.array(offsets)
+    assert jax.jit(call)(offsets).tolist() == expected
+    with pytest.raises(ValueError, match=message):
+        jax.vmap(partial(call, mode="raise"))(offsets[None])
+    with pytest.raises(jax.errors.JaxRuntimeError, match=message):
+        jax.jit(partial(call, mode="raise"))(offsets).block_until_ready()
+    error, sums = jax.jit(checkify.checkify(partial(call, mode="check")))(offsets)
+    assert re.search(message, error.get())
+    assert sums.tolist() == expected
+
+
+@pytest.mark.parametrize("dtype", INTEGERS, ids=str)
+@pytest.mark.parametrize("combiner", ["sum", "mean"])
+def test_any_traced_offsets(bag, x64, dtype, combiner):
+    table, indices = summable_array((9, 4), "f8"), random_indices(100, 0, 9)
+    offsets = np.sort(random_indices(40, -9, 110, dtype)) - random_indices(40, 0, 9, dtype, 2)
+    offsets[[0, 35]] = np.iinfo(dtype).min, np.iinfo(dtype).max
+    meant = np.maximum.accumulate([min(max(int(x), 0), 100) for x in offsets])
+
+    def with_gradient(offsets):
+        sums, pull_back = jax.vjp(
+            partial(bag, indices=indices, offsets=offsets, combiner=combiner), table
+        )
+        return sums, pull_back(sums)[0]
+
+    sums, gradient = jax.jit(with_gradient)(offsets)
+    np.testing.assert_allclose(
+        sums, references.embedding_bag(table, indices, meant, None, combiner)
+    )
+    np.testing.assert_allclose(gradient, with_gradient(meant)[1])
 
 
 @pytest.mark.parametrize(

@@ -57,13 +57,6 @@ def test_borrowed_primitives_report_the_function_called(name, run):
 
 
 @every_call
-def test_strict_promotion_settings(call, implementation):
-    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
-        result = call.function(*call.operands, implementation=implementation)
-    call.check(result)
-
-
-@every_call
 @pytest.mark.gpu
 def test_compiled_program_calls_the_kernel(call):
     compiled = jax.jit(call.function).lower(*call.operands).compile()

@@ -47,6 +47,13 @@ def test_raise_under_transformations(take):
         assert call(good).tolist() == [[30], [10]]
 
 
+@pytest.mark.parametrize("shape", [(0, 2), (2, 0)])
+def test_no_indices_under_vmap(take, shape):
+    indices = jnp.zeros(shape, int)
+    strict = jax.vmap(partial(take, mode="raise"))
+    assert strict(indices).shape == jax.jit(strict)(indices).shape == shape
+
+
 def test_raise_guards_a_gradient_too(implementation):
     def total(x, indices):
         return ops.gather(x, indices, mode="raise", implementation=implementation).sum()

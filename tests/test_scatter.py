@@ -1,3 +1,5 @@
+import itertools
+import re
 from functools import partial
 
 import jax
@@ -6,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from jax.experimental import checkify
 from jax.test_util import check_grads
 
 import jax_gpuops as ops
@@ -18,10 +21,13 @@ from support import (
     SUMMABLE,
     assert_rounds,
     assert_same_bits,
+    cuda_lowering,
     map_in_numpy,
+    needs_cuda_build,
     random_array,
     random_indices,
     skewed_ids,
+    spec,
     summable_array,
 )
 
@@ -308,6 +314,19 @@ def test_sort_scratch_depends_on_the_rows_not_their_width():
     assert scratch(16) == scratch(1024) < 19 * 10**7
 
 
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8", "c16"])
+@pytest.mark.parametrize("width", [1, 2, 3, 4, 8, 9, 128])
+def test_scratch_is_within_the_manuals_bound(width, dtype):
+    dtype = np.dtype(dtype)
+    for size, count in itertools.product([10**2, 10**5, 10**6, 10**7], [10**3, 10**5, 10**8]):
+        shapes = (size, width), (count, width), (count, 1)
+        scratch = scatter_plan.plan_scatter(*shapes, 0, dtype, False).scratch_bytes
+        per_index = max(26, width * dtype.itemsize + 7) if width <= 8 else 18
+        if (count + size) * width > 10**9 // 2:
+            per_index = max(per_index, 34)
+        assert scratch <= 33 * 2**20 + count * per_index + size * width // 16
+
+
 def test_many_tables_of_a_few_terms(along_axis):
     operand, updates = summable_array((5003, 7), np.float32), summable_array((5003, 2), np.float32)
     indices = random_indices(updates.shape, 0, 7)
@@ -349,6 +368,83 @@ def test_weak_updates_are_not_wrapped(function, weak):
     for value in (300, -1):
         with pytest.raises(ValueError, match=f"updates holds {value}, .* of uint8"):
             function(np.uint8([0]), [0], weak(value))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "updates", "expected"),
+    [
+        (jnp.bfloat16, np.float32([1001, -1000]), 1),
+        (jnp.bfloat16, np.float16([1001, -1000]), 1),
+        (jnp.bfloat16, [1001, -1000], 1),
+        (jnp.bfloat16, jnp.int16([1001, -1000]), 1),
+        (np.float16, np.float32([1e5, -1e5]), 0),
+        (np.float16, np.array([1e5, -1e5], jnp.bfloat16), 0),
+        (FLOAT8[0], np.float32([1001, -1000]), 1),
+        (np.float32, np.float64([2**30 + 1, -(2**30)]), 1),
+        (np.complex64, np.float64([2**30 + 1, -(2**30)]), 1),
+    ],
+    ids=str,
+)
+def test_updates_are_not_rounded_before_their_sum(
+    scatter_add, along_axis, x64, dtype, updates, expected
+):
+    for function in (scatter_add, along_axis):
+        assert_same_bits(function(np.zeros(1, dtype), [0, 0], updates), np.array([expected], dtype))
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, np.float16])
+@pytest.mark.parametrize("count", [None, 99])
+def test_f32_updates_to_a_half_precision_operand(scatter_add, problem, dtype, count):
+    data, ids, size = inputs(problem)
+    # Exact in f32, and too fine for either half dtype.
+    data, ids = data[:count] + 2.0**-9, ids[:count]
+    data[np.bincount(ids)[ids] > 2000] = 0.25
+    operand = summable_array((size, *data.shape[1:]), dtype, seed=5)
+    sums, pull_back = jax.vjp(lambda u: scatter_add(operand, ids, u), data)
+    assert_rounds(sums, references.scatter_add(operand, ids, data), dtype)
+    assert_same_bits(pull_back(operand)[0], np.float32(operand[ids]))
+
+
+@needs_cuda_build
+def test_f32_updates_need_no_f32_copy_of_the_operand():
+    operands = spec((99999, 8), jnp.bfloat16), spec((3,), "i4"), spec((3, 8))
+    assert not re.search(r"99999x\S*f32", cuda_lowering(ops.scatter_add, *operands))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "keywords"),
+    [
+        ((), {}),
+        ((4, True), {}),
+        ((4, False, True), {}),
+        ((), {"num_segments": 2, "unique_indices": True}),
+        ((2,), {"mode": "drop"}),
+        ((2,), {"mode": "clip"}),
+        ((2, False, False, None, "clip"), {}),
+    ],
+    ids=str,
+)
+def test_calls_written_for_jax_ops(segment_sum, arguments, keywords):
+    data, ids = jnp.array([1, 10, 100, 1000]), jnp.array([-1, 0, 1, 3])
+    expected = jax.ops.segment_sum(data, ids, *arguments, **keywords)
+    assert_same_bits(segment_sum(data, ids, *arguments, **keywords), expected)
+
+
+def test_segments_are_counted_from_known_ids(segment_sum):
+    assert segment_sum(np.zeros((0, 2)), []).shape == (0, 2)
+    assert segment_sum([1], [-4]).shape == (0,)
+    ids = jnp.arange(100_000) % 7
+    assert jax.jit(lambda x: segment_sum(x, ids))(ids).shape == (7,)
+
+
+@pytest.mark.parametrize("bad", [-1, 2])
+def test_checked_segment_ids(segment_sum, bad):
+    call, message = partial(segment_sum, [1, 2], num_segments=2), f"id {bad} is out of range"
+    assert call([1, 1], mode="raise").tolist() == [0, 3]
+    with pytest.raises(IndexError, match=message):
+        call([0, bad], mode="raise")
+    error, _ = jax.jit(checkify.checkify(partial(call, mode="check")))(jnp.array([0, bad]))
+    assert message in error.get()
 
 
 def test_empty_arrays(scatter_add, segment_sum):
@@ -429,7 +525,9 @@ def test_segment_sum_gradient_drops_negative_ids(segment_sum):
         ),
         (ops.segment_sum, ([1, 2], [0], 1), ValueError, r"first axes of data \(2,\); got \(1,\)"),
         (ops.segment_sum, ([1], [0], -1), ValueError, "num_segments must be at least 0; got -1"),
-        (ops.segment_sum, ([1], [0], None), TypeError, "num_segments must be a static integer"),
+        (jax.jit(ops.segment_sum), ([1], [0]), TypeError, "num_segments must be a static integer"),
+        (ops.segment_sum, ([1], [0], 1, False, False, 8), ValueError, "bucket_size must be None"),
+        (partial(ops.segment_sum, mode="wrap"), ([1], [0]), ValueError, "mode='wrap' would count"),
         (ops.segment_sum, ([1], [0.0], 1), TypeError, "segment_ids must have an integer dtype"),
     ],
 )

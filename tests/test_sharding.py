@@ -3,6 +3,7 @@
 import itertools
 import re
 from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ import pytest
 from jax import lax
 
 import jax_gpuops as ops
+from call_forms import FORMS, every_form
 from calls import every_call, every_differentiable_call
 from meshes import (
     MODES,
@@ -67,14 +69,19 @@ def test_each_shared_gradient_takes_one_all_reduce(call, mode):
         assert summed_arrays(text) <= sum(not call.is_batched[i] for i in call.differentiable)
 
 
-@every_call
-@pytest.mark.parametrize("mode", MODES[:2])
-@pytest.mark.parametrize("seed", [0, 1, None], ids=["random", "another", "replicated"])
+@every_form
+@pytest.mark.parametrize(
+    ("mode", "seed"),
+    [("automatic", 0), ("automatic", 1), *(("explicit", seed) for seed in (0, 1, 2, None))],
+)
 def test_any_other_sharding(call, mode, seed):
+    """With no seed, everything is replicated."""
     rng = np.random.default_rng(seed)
 
     def random_spec(x):
         even = [axis for axis, size in enumerate(x.shape) if size % 2 == 0]
+        # The last axis of uint32 operands holds the words of a PRNG key, which stay together.
+        even = even[:-1] if x.dtype == np.uint32 and x.ndim > 1 else even
         names = dict(zip(rng.permutation(even), rng.permutation(["x", "y"]).tolist(), strict=False))
         return jax.P(*(names.get(axis) for axis in range(x.ndim)))
 
@@ -84,14 +91,7 @@ def test_any_other_sharding(call, mode, seed):
         )
 
     specs = [jax.P() if seed is None else random_spec(x) for x in call.operands]
-    try:
-        (result, gradients), _ = run_sharded(
-            function, call.operands, host_mesh(mode, (2, 2)), specs
-        )
-    except ValueError as error:
-        if mode == "explicit" and re.search("passed to vmap|argument to VJP function", str(error)):
-            pytest.skip("JAX's own vmap or vjp refuses this sharding")
-        raise
+    (result, gradients), _ = run_sharded(function, call.operands, host_mesh(mode, (2, 2)), specs)
     call.check(result)
     if call.differentiable:
         assert_same_gradients(call, gradients, call.function)
@@ -120,6 +120,25 @@ def test_scan_carry_stays_varying(call):
 
     mapped = jax.shard_map(per_shard, in_specs=batch_specs(call), out_specs=jax.P("x"))
     call.check(run_sharded(mapped, call.operands, host_mesh("shard_map"), batch_specs(call))[0])
+
+
+@pytest.mark.parametrize("name", [name for name in FORMS if re.search("flat|of a matrix", name)])
+def test_flattening_gathers_an_inner_axis(name):
+    call = FORMS[name]
+    specs = [jax.P(*[None] * (x.ndim - 1), "x") for x in call.operands]
+    result, text = run_sharded(call.function, call.operands, host_mesh("explicit", (2,)), specs)
+    call.check(result)
+    assert set(collectives(text)) == {"all-gather"}
+
+
+def test_only_a_checked_mode_adds_communication():
+    def found(mode):
+        operands, specs = (np.ones((3, 2)), np.zeros(8, int)), (jax.P(), jax.P("x"))
+        function = partial(ops.gather, mode=mode)
+        return set(collectives(run_sharded(function, operands, host_mesh("explicit"), specs)[1]))
+
+    assert not found("fill")
+    assert found("raise") == {"all-reduce"}
 
 
 def table_gradient(read):

@@ -10,7 +10,6 @@ namespace {
 
 constexpr std::string_view kName = "relative_attention";
 constexpr DType kInt32{Kind::kSigned, 4}, kFloat32{Kind::kFloat, 4}, kBFloat16{Kind::kBFloat, 2};
-constexpr int kProblemOperands = 8;
 
 // left, right, chunk, before and after, as in Reach.
 using ReachAttribute = ffi::Span<const int64_t>;
@@ -33,20 +32,35 @@ struct Checker {
   bool divides_heads(const Array& x) const { return x.shape[1] > 0 && whole[1] % x.shape[1] == 0; }
 };
 
-std::optional<Attention> to_problem(std::span<const Array> operands, const Array& result,
-                                    ReachAttribute reach, float scale, float dropout_rate,
-                                    int64_t path) {
+// The problem's operands come just before the last `others`. Programs that were exported with the
+// scale as an attribute have no operand for it.
+std::optional<Attention> to_problem(const Operands& operands, int others, const Array& result,
+                                    const Attributes& attributes) {
+  const auto reach = attributes.get_or("reach", ReachAttribute{});
   const auto in_reach = [](int64_t keys) { return 0 <= keys && keys <= kUnlimited; };
   if (reach.size() != 5 || !std::ranges::all_of(reach, in_reach) || reach[2] == 0) return {};
-  Attention p{operands[0], operands[1], operands[2], operands[3],
-              operands[4], operands[5], operands[6], operands[7]};
+  const bool has_scales = !attributes.contains("scale");
+  int64_t position = int64_t(operands.size()) - others - has_scales - 8;
+  const auto next = [&] { return operand(operands, position++); };
+  Attention p{.query = next(),
+              .key = next(),
+              .value = next(),
+              .positions = next(),
+              .content_bias = next(),
+              .position_bias = next(),
+              .offset = next(),
+              .sequences = next(),
+              .scales = has_scales ? next() : Array{},
+              .fixed_scale = attributes.get_or("scale", 1.f),
+              .dropout_rate = attributes.get_or("dropout_rate", -1.f),
+              .path = Path(attributes.get_or<int64_t>("path", 0))};
   const Checker check{result.shape};
   const DType dtype = result.dtype;
   const int64_t queries = result.shape[2], keys = p.key.shape[2], heads = result.shape[1],
                 size = result.shape[0];
   const bool is_valid =
       dtype.is_float() && dtype.bytes == 2 && heads <= kMaxHeads && size <= kMaxHeadSize &&
-      size % kHeadSizeStep == 0 && scale > 0 && 0 <= dropout_rate && dropout_rate < 1 &&
+      size % kHeadSizeStep == 0 && p.fixed_scale > 0 && 0 <= p.dropout_rate && p.dropout_rate < 1 &&
       addressable({result}) && check.divides_heads(p.key) && check.divides_heads(p.positions) &&
       check.reads(p.query, dtype, queries, heads, size) &&
       check.reads(p.key, dtype, keys, p.key.shape[1], size) &&
@@ -55,13 +69,11 @@ std::optional<Attention> to_problem(std::span<const Array> operands, const Array
       check.reads(p.content_bias, dtype, 1, heads, size) &&
       check.reads(p.position_bias, dtype, 1, heads, size) &&
       check.reads(p.offset, kInt32, 1, 1, 1) &&
-      check.reads(p.sequences, kInt32, 1, 1, sizeof(Sequence) / sizeof(int32_t));
+      check.reads(p.sequences, kInt32, 1, 1, sizeof(Sequence) / sizeof(int32_t)) &&
+      (!has_scales || check.reads(p.scales, kFloat32, 1, 1, 1));
   if (!is_valid) return {};
   p.reach = {int(keys - queries),         int(reach[0]), int(reach[1]),
              Divisor<uint32_t>(reach[2]), int(reach[3]), int(reach[4])};
-  p.scale = scale;
-  p.dropout_rate = dropout_rate;
-  p.path = Path(path);
   return p;
 }
 
@@ -74,25 +86,24 @@ bool are_residuals(const Attended& saved) {
 
 // With two more results, it saves what the backward pass needs.
 ffi::Error handle_forward(cudaStream_t stream, Operands operands, Result out, Results more,
-                          ReachAttribute reach, float scale, float dropout_rate, int64_t path) {
+                          Attributes attributes) {
   const auto [rounding, softmax] = first_results<2>(more);
   const Attended result{to_array(*out), rounding, softmax};
-  const auto problem = to_problem(last_operands<kProblemOperands>(operands), result.out, reach,
-                                  scale, dropout_rate, path);
+  const auto problem = to_problem(operands, 0, result.out, attributes);
   if (!problem || (!more.empty() && !are_residuals(result))) return malformed_call(kName);
   if (result.out.bytes() == 0) return ffi::Error::Success();
   return to_error(kName, attend(*problem, result, stream));
 }
 
 ffi::Error handle_backward(cudaStream_t stream, Operands operands, Result first, Results more,
-                           ReachAttribute reach, float scale, float dropout_rate, int64_t path,
-                           int64_t first_distance, int64_t columns) {
-  const auto inputs = last_operands<kProblemOperands + 4>(operands);
-  const Attended saved{inputs[kProblemOperands], inputs[kProblemOperands + 1],
-                       inputs[kProblemOperands + 2]};
-  const Array cotangent = inputs.back(), query = to_array(*first);
+                           Attributes attributes) {
+  const auto [out, rounding, softmax, cotangent] = last_operands<4>(operands);
+  const Attended saved{out, rounding, softmax};
+  const int64_t first_distance = attributes.get_or<int64_t>("first_distance", 0);
+  const int64_t columns = attributes.get_or<int64_t>("columns", 0);
+  const Array query = to_array(*first);
   const auto [key, value, distances, content_bias, position_bias, scratch] = first_results<6>(more);
-  const auto problem = to_problem(inputs, query, reach, scale, dropout_rate, path);
+  const auto problem = to_problem(operands, 4, query, attributes);
   if (!problem) return malformed_call(kName);
 
   const Checker check{query.shape};
@@ -118,20 +129,12 @@ ffi::Error handle_backward(cudaStream_t stream, Operands operands, Result first,
                                              Scratch(scratch), stream));
 }
 
-auto bind_attention() {
-  return bind_call()
-      .RemainingRets()
-      .Attr<ReachAttribute>("reach")
-      .Attr<float>("scale")
-      .Attr<float>("dropout_rate")
-      .Attr<int64_t>("path");
-}
+auto bind_attention() { return bind_call().RemainingRets().Attrs(); }
 
 }  // namespace
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(RelativeAttention, handle_forward, bind_attention(), {kCapturable});
-XLA_FFI_DEFINE_HANDLER_SYMBOL(
-    RelativeAttentionGradients, handle_backward,
-    bind_attention().Attr<int64_t>("first_distance").Attr<int64_t>("columns"), {kCapturable});
+XLA_FFI_DEFINE_HANDLER_SYMBOL(RelativeAttentionGradients, handle_backward, bind_attention(),
+                              {kCapturable});
 
 }  // namespace gpuops

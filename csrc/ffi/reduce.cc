@@ -20,9 +20,20 @@ ffi::Error handle_truth(cudaStream_t stream, Operands operands, Result result,
   return to_error(name, reduce_truth(x, {to_pattern(mask), negate}, out, stream));
 }
 
-ffi::Error handle_close(cudaStream_t stream, Operands operands, Result result, int64_t axes,
-                        double rtol, double atol, bool equal_nan) {
-  const auto [a, b] = last_operands<2>(operands);
+// The tolerances are attributes, or else a last operand.
+ffi::Error handle_close(cudaStream_t stream, Operands operands, Result result,
+                        Attributes attributes) {
+  const int64_t axes = attributes.get_or<int64_t>("axes", -1);
+  Closeness closeness{.tolerances = {attributes.get_or("rtol", 0.), attributes.get_or("atol", 0.)},
+                      .equal_nan = attributes.get_or("equal_nan", false)};
+  int64_t end = operands.size();
+  if (!attributes.contains("rtol")) {
+    const Array packed = operand(operands, --end);
+    if (!addressable({packed}) || packed.bytes() != sizeof(PackedTolerances))
+      return malformed_call("allclose");
+    closeness.on_device = reinterpret_cast<const PackedTolerances*>(packed.data);
+  }
+  const Array a = operand(operands, end - 2), b = operand(operands, end - 1);
   const Array out = to_array(*result);
   const int rank = out.shape.rank();
   std::vector<int64_t> sizes(rank);
@@ -35,7 +46,7 @@ ffi::Error handle_close(cudaStream_t stream, Operands operands, Result result, i
       out.dtype != kBool)
     return malformed_call("allclose");
   if (out.bytes() == 0) return ffi::Error::Success();
-  return to_error("allclose", all_close(a, b, {sizes}, axes, {rtol, atol, equal_nan}, out, stream));
+  return to_error("allclose", all_close(a, b, {sizes}, axes, closeness, out, stream));
 }
 
 }  // namespace
@@ -43,10 +54,6 @@ ffi::Error handle_close(cudaStream_t stream, Operands operands, Result result, i
 XLA_FFI_DEFINE_HANDLER_SYMBOL(ReduceTruth, handle_truth,
                               bind_call().Attr<PatternAttribute>("mask").Attr<bool>("negate"),
                               {kCapturable});
-XLA_FFI_DEFINE_HANDLER_SYMBOL(
-    AllClose, handle_close,
-    bind_call().Attr<int64_t>("axes").Attr<double>("rtol").Attr<double>("atol").Attr<bool>(
-        "equal_nan"),
-    {kCapturable});
+XLA_FFI_DEFINE_HANDLER_SYMBOL(AllClose, handle_close, bind_call().Attrs(), {kCapturable});
 
 }  // namespace gpuops

@@ -29,9 +29,11 @@ bool shapes_agree(const Scatter& s) {
 ffi::Error run(std::string_view name, const Scatter& scatter, const Results& more,
                cudaStream_t stream) {
   const DType dtype = scatter.out.dtype;
+  const bool adds_to_narrower = scatter.operand && dtype.is_float() && dtype.bytes == 2 &&
+                                scatter.updates.dtype == DType{Kind::kFloat, 4};
   if (!addressable({scatter.updates, scatter.indices, scatter.out}) ||
-      scatter.updates.dtype != dtype || dtype.kind == Kind::kOpaque || dtype.kind == Kind::kBool ||
-      !scatter.indices.dtype.is_integer() || !shapes_agree(scatter) ||
+      (scatter.updates.dtype != dtype && !adds_to_narrower) || dtype.kind == Kind::kOpaque ||
+      dtype.kind == Kind::kBool || !scatter.indices.dtype.is_integer() || !shapes_agree(scatter) ||
       (scatter.weighted && scatter.method == ScatterMethod::kPartition) ||
       scatter.method < ScatterMethod::kTable ||
       scatter.method > ScatterMethod::kPresortedComplete) {

@@ -32,6 +32,18 @@ using Operands = ffi::RemainingArgs;
 using Result = ffi::Result<ffi::AnyBuffer>;
 using Results = ffi::RemainingRets;
 
+// For a handler that some attributes are optional to. Bind them with `Attrs()`.
+struct Attributes : ffi::Dictionary {
+  Attributes(ffi::Dictionary all) : ffi::Dictionary(all) {}
+
+  template <class T>
+  T get_or(std::string_view name, T otherwise) const {
+    if (!contains(name)) return otherwise;
+    const ffi::ErrorOr<T> value = get<T>(name);
+    return value.has_value() ? *value : otherwise;
+  }
+};
+
 // Drops the last axis, which has size 1 and is there only for XLA's partitioner.
 Array to_array(const ffi::AnyBuffer& buffer);
 

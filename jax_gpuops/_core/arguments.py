@@ -1,6 +1,7 @@
 """Checks and converts what users pass, before JAX can narrow it."""
 
 import operator
+import reprlib
 from typing import Any
 
 import jax
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jax_gpuops._core.random_keys import is_key
 from jax_gpuops._core.signature import Shape
 
 # JAX arrays, NumPy arrays, Python scalars and nested lists.
@@ -39,12 +41,37 @@ def has_x64() -> bool:
     return index_dtype() == np.int64
 
 
+def to_host(x: Any) -> np.ndarray:
+    """The values of a concrete array. The copy is explicit, so a transfer guard allows it."""
+    return np.asarray(jax.device_get(x) if isinstance(x, jax.Array) else x)
+
+
+def _holds(value: Any, kinds: type | tuple[type, ...]) -> bool:
+    """Whether a nested list or tuple has an item of one of these types, at any depth."""
+    if not isinstance(value, (list, tuple)):
+        return False
+    one_of_each_type = dict(zip(map(type, value), value, strict=True)).values()
+    if any(isinstance(item, kinds) for item in one_of_each_type):
+        return True
+    is_nested = any(isinstance(item, (list, tuple)) for item in one_of_each_type)
+    return is_nested and any(_holds(item, kinds) for item in value)
+
+
+def is_list_of_arrays(value: Any) -> bool:
+    return isinstance(value, (list, tuple)) and any(map(rank_of, value))
+
+
 def as_host_or_device(function: str, name: str, value: ArrayLike) -> np.ndarray | jax.Array:
     """A JAX array as it is, and host data as a NumPy array at its full width."""
     if isinstance(value, jax.Array):
         if not isinstance(value.dtype, np.dtype):
             raise TypeError(f"{function}: {name} must be numeric or bool; got dtype {value.dtype}")
         return value
+    if isinstance(value, np.ma.MaskedArray) or _holds(value, np.ma.MaskedArray):
+        raise ValueError(
+            f"{function}: {name} must not be a NumPy masked array, whose mask would be lost; "
+            "pass its .filled(value)"
+        )
     if hasattr(value, "__jax_array__"):
         return jnp.asarray(value)
     try:
@@ -61,7 +88,9 @@ def as_host_or_device(function: str, name: str, value: ArrayLike) -> np.ndarray 
         not (jnp.issubdtype(array.dtype, jnp.number) or array.dtype == bool)
         or array.dtype.kind == "m"
     ):
-        raise TypeError(f"{function}: {name} must be a numeric or bool array; got {value!r}")
+        raise TypeError(
+            f"{function}: {name} must be a numeric or bool array; got {reprlib.repr(value)}"
+        )
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
 
 
@@ -132,6 +161,13 @@ def as_array(function: str, name: str, value: ArrayLike, *, for_dtype: Any = Non
     return value if is_python_scalar else array
 
 
+def as_data(function: str, name: str, value: ArrayLike) -> Any:
+    """As `as_array`, for elements that are only moved. These may be PRNG keys."""
+    if isinstance(value, jax.Array) and (isinstance(value.dtype, np.dtype) or is_key(value)):
+        return value
+    return as_array(function, name, value)
+
+
 def as_condition(function: str, name: str, value: ArrayLike) -> np.ndarray | jax.Array:
     """For values of which only the truth counts, which narrowing could change: 1e-60 is true."""
     array = as_host_or_device(function, name, value)
@@ -150,6 +186,25 @@ def as_integers(function: str, name: str, value: ArrayLike) -> np.ndarray | jax.
     return array.astype(np.int8)
 
 
+def as_indices(function: str, name: str, value: ArrayLike) -> np.ndarray | jax.Array:
+    """As `as_integers`. In `x[i, j]` a tuple indexes several axes, so it is never stacked."""
+    if isinstance(value, tuple) and not all(isinstance(x, (int, np.integer)) for x in value):
+        raise TypeError(
+            f"{function}: {name} must be one array, which indexes one axis; got a tuple of "
+            f"{len(value)}. To use the tuple as one array, pass jnp.stack of it"
+        )
+    return as_integers(function, name, value)
+
+
+def check_one_array(function: str, name: str, value: ArrayLike) -> None:
+    """For an argument where a list of arrays is more likely meant as several calls than as one."""
+    if is_list_of_arrays(value):
+        raise TypeError(
+            f"{function}: {name} must be one array; got a {type(value).__name__} of {len(value)} "
+            "arrays. Make a call for each, or pass jnp.stack of them to use them as one"
+        )
+
+
 def as_int(function: str, name: str, value: Any) -> int:
     try:
         return operator.index(value)
@@ -157,10 +212,18 @@ def as_int(function: str, name: str, value: Any) -> int:
         raise TypeError(f"{function}: {name} must be a static integer; got {value!r}") from None
 
 
-def as_ints(function: str, name: str, values: Any) -> tuple[int, ...]:
-    """From one integer or a sequence of them."""
-    is_sequence = isinstance(values, (tuple, list, range)) or rank_of(values) == 1
-    return tuple([as_int(function, name, x) for x in (values if is_sequence else (values,))])
+def as_ints(function: str, name: str, values: Any, most: int) -> tuple[int, ...]:
+    """From one integer, or a sequence of up to `most`."""
+    if not isinstance(values, (tuple, list, range)):
+        if rank_of(values) != 1:
+            return (as_int(function, name, values),)
+        values = values if is_traced(values) else jax.device_get(values)
+    # A slice, because a range may be too long for `len`.
+    if len(values[most : most + 1]):
+        raise ValueError(
+            f"{function}: {name} may have at most {most} entries; got {reprlib.repr(values)}"
+        )
+    return tuple([as_int(function, name, x) for x in values])
 
 
 def as_dtype(function: str, value: Any) -> np.dtype:
@@ -207,7 +270,8 @@ def as_axis(function: str, axis: Any, rank: int) -> int:
 
 
 def as_axes(function: str, name: str, values: Any, rank: int) -> tuple[int, ...]:
-    axes = tuple([as_axis(function, axis, rank) for axis in as_ints(function, name, values)])
+    listed = as_ints(function, name, values, most=rank)
+    axes = tuple([as_axis(function, axis, rank) for axis in listed])
     if len(set(axes)) != len(axes):
         raise ValueError(f"{function}: {name} must not repeat an axis; got {values!r}")
     return axes
@@ -226,13 +290,15 @@ def check_summable(function: str, name: str, dtype: np.dtype) -> None:
         raise TypeError(f"{function}: {name} must have a numeric dtype; got {dtype}")
 
 
-def cast_within_kind(function: str, name: str, x: jax.Array, dtype: np.dtype) -> jax.Array:
-    """Casts, unless that would drop a fraction or an imaginary part."""
+def check_within_kind(function: str, name: str, given: np.dtype, dtype: np.dtype) -> None:
+    """Refuses a cast to `dtype` that would drop a fraction or an imaginary part."""
     for kind in (jnp.inexact, jnp.complexfloating):
-        if jnp.issubdtype(x.dtype, kind) and not jnp.issubdtype(dtype, kind):
-            raise TypeError(
-                f"{function}: {name} must be castable to {dtype} in whole; got {x.dtype}"
-            )
+        if jnp.issubdtype(given, kind) and not jnp.issubdtype(dtype, kind):
+            raise TypeError(f"{function}: {name} must be castable to {dtype} in whole; got {given}")
+
+
+def cast_within_kind(function: str, name: str, x: jax.Array, dtype: np.dtype) -> jax.Array:
+    check_within_kind(function, name, x.dtype, dtype)
     return x if x.dtype == dtype else x.astype(dtype)
 
 

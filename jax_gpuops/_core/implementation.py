@@ -2,6 +2,8 @@
 
 from typing import Any, Literal, NamedTuple
 
+import jax
+
 Implementation = Literal["cuda", "xla"] | None
 
 
@@ -13,6 +15,9 @@ class Choice(NamedTuple):
 
     function: str
     implementation: Implementation
+    # The setting of jax_enable_x64 at the call. A `with` block that set it may have ended by the
+    # time that the call is differentiated or lowered.
+    x64: bool
 
     def no_kernel_for(self, gap: str) -> ValueError:
         return ValueError(
@@ -26,4 +31,4 @@ def choose(function: str, implementation: Any) -> Choice:
         raise ValueError(
             f"{function}: implementation must be None, 'cuda' or 'xla'; got {implementation!r}"
         )
-    return Choice(function, implementation)
+    return Choice(function, implementation, jax.enable_x64.value)

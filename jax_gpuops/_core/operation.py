@@ -1,6 +1,8 @@
 """Makes a JAX primitive from an operation's rules."""
 
-from collections.abc import Callable, Collection, Sequence
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -19,6 +21,9 @@ from jax_gpuops._core.signature import MAX_KERNEL_RANK, Aval, Signature
 Rule = Callable[..., Any]
 
 is_undefined_primal = ad.is_undefined_primal
+
+# More than any cluster holds. Far enough past it, XLA's sizes overflow and it aborts the process.
+_MAX_RESULT_BITS = 50
 
 
 class Operation:
@@ -69,24 +74,25 @@ class Operation:
         primitive.multiple_results = multiple_results
         primitive.def_impl(partial(xla.apply_primitive, primitive))
         primitive.def_abstract_eval(self._abstract_eval)
-        mlir.register_lowering(primitive, partial(self._lower, self._for_other_platforms))
-        mlir.register_lowering(primitive, partial(self._lower, self._for_cuda), platform="cuda")
+        for platform, choose in [(None, self._for_other_platforms), ("cuda", self._for_cuda)]:
+            mlir.register_lowering(primitive, _as_called(self._lower, choose), platform=platform)
         batching_rule = batching_rule or partial(self._align_and_bind, keep_last, axis_params)
-        batching.fancy_primitive_batchers[primitive] = partial(self._batch, batching_rule)
+        batching.fancy_primitive_batchers[primitive] = _as_called(self._batch, batching_rule)
         if linear_in:
-            ad.primitive_jvps[primitive] = partial(self._linear_jvp, linear_in)
+            ad.primitive_jvps[primitive] = _as_called(self._linear_jvp, linear_in)
         elif jvp_rule:
             rule = jvp_rule if callable(jvp_rule) else self._jvp_of_xla_lowering
-            ad.primitive_jvps[primitive] = partial(_jvp_with_zeros_filled_in, rule)
+            ad.primitive_jvps[primitive] = _as_called(_jvp_with_zeros_filled_in, rule)
         elif jvp_rules:
-            ad.defjvp2(primitive, *jvp_rules)
+            ad.defjvp2(primitive, *(rule and _as_called(rule) for rule in jvp_rules))
         else:
-            ad.primitive_jvps[primitive] = self._constant_jvp
+            ad.primitive_jvps[primitive] = _as_called(self._constant_jvp)
         if transpose_rule is not None:
-            ad.primitive_transposes[primitive] = partial(_transpose, transpose_rule)
+            ad.primitive_transposes[primitive] = _as_called(_transpose, transpose_rule)
 
     def __call__(self, *operands: jax.Array, choice: Choice, **params: Any) -> Any:
         signature = self._signature(*map(jax.typeof, operands), **params)
+        _check_size(choice, signature)
         aligned = sharding.shard_alike(sharding.vary_alike(operands), signature)
         return self._primitive.bind(*aligned, choice=choice, **params)
 
@@ -151,9 +157,7 @@ class Operation:
             signature = self._signature(*map(jax.typeof, operands), **params)
             if 0 in signature.shape:
                 return [lax.full(shape, 0, dtype) for shape, dtype in signature.results]
-            # A user's strictness is for their own code.
-            with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
-                return self._listed(lowering(*operands, **params))
+            return self._listed(lowering(*operands, **params))
 
         return function
 
@@ -192,6 +196,33 @@ class Operation:
         assert self._cuda_lowering is not None
         signature = self._signature(*map(jax.typeof, operands), **params)
         return self._cuda_lowering(replace(signature, devices=devices), *operands, **params)
+
+
+@contextmanager
+def lenient_promotion() -> Iterator[None]:
+    """For our own arithmetic. A user's strict settings are meant for theirs."""
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        yield
+
+
+def _as_called(rule: Rule, *first: Any) -> Rule:
+    """Makes a rule independent of the settings that hold when JAX gets round to applying it."""
+
+    def with_settings(*arguments: Any, choice: Choice, **params: Any) -> Any:
+        with jax.enable_x64(choice.x64), lenient_promotion():
+            return rule(*first, *arguments, choice=choice, **params)
+
+    return with_settings
+
+
+def _check_size(choice: Choice, signature: Signature) -> None:
+    for shape, dtype in signature.results:
+        known_sizes = (size for size in shape if not jax.export.is_symbolic_dim(size))
+        if math.prod(max(size, 1) for size in known_sizes) * dtype.itemsize > 2**_MAX_RESULT_BITS:
+            raise ValueError(
+                f"{choice.function}: a result may have at most 2^{_MAX_RESULT_BITS} bytes; got "
+                f"shape {shape} of {dtype}"
+            )
 
 
 def _gap_in_kernels(avals: Sequence[Aval], signature: Signature) -> str | None:

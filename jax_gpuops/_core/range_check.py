@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.experimental import checkify
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
-from jax_gpuops._core.arguments import first_outside
+from jax_gpuops._core.arguments import first_outside, is_traced, to_host
+from jax_gpuops._core.staging import at_once
 
 # Above this many, indices are reduced on their device instead of being copied to the host.
 _MAX_COPIED_INDICES = 1 << 14
@@ -21,6 +23,7 @@ class Bounds(NamedTuple):
     low: int
     high: int
     message: str
+    error: type[Exception] = IndexError
 
     @classmethod
     def of_axis(cls, function: str, size: int) -> "Bounds":
@@ -33,33 +36,44 @@ def _extremes(indices: jax.Array) -> jax.Array:
     return jnp.stack([indices.min(), indices.max()])
 
 
-def find_outside(indices: Any, bounds: Bounds) -> int | None:
-    """An index that is out of bounds, among concrete ones."""
-    values = indices
+def extremes_on_host(indices: Any) -> np.ndarray:
+    """Some of these concrete indices, among which are the lowest and the highest."""
     if isinstance(indices, jax.Array) and (
         indices.size > _MAX_COPIED_INDICES or not indices.is_fully_addressable
     ):
-        with jax.ensure_compile_time_eval():
-            values = _extremes(indices)
-    return first_outside(np.asarray(values), bounds.low, bounds.high)
+        with at_once():
+            indices = _extremes(indices)
+    return to_host(indices)
 
 
-def check_concrete(indices: Any, *, bounds: Bounds) -> Any:
-    """Raises now. Returns the indices."""
+def find_outside(indices: Any, bounds: Bounds) -> int | None:
+    """An index that is out of bounds, among concrete ones."""
+    if indices.size == 0:
+        return None
+    return first_outside(extremes_on_host(indices), bounds.low, bounds.high)
+
+
+def check(indices: Any, bounds: Bounds, *, through_checkify: bool) -> Any:
+    """Reports an index out of bounds: now if the indices are concrete, or else when they are.
+
+    Returns the indices. A check at run time lives only as long as they are used.
+    """
+    if through_checkify:
+        _check_with_checkify(indices, bounds)
+        return indices
+    return (_check_p.bind if is_traced(indices) else _check_concrete)(indices, bounds=bounds)
+
+
+def _check_concrete(indices: Any, *, bounds: Bounds) -> Any:
     outside = find_outside(indices, bounds)
     if outside is not None:
-        raise IndexError(bounds.message.format(index=outside))
+        raise bounds.error(bounds.message.format(index=outside))
     return indices
 
 
-def check_when_run(indices: jax.Array, *, bounds: Bounds) -> jax.Array:
-    """Raises once the indices have values. Returns them, and the check lives as long as they do."""
-    return _check_p.bind(indices, bounds=bounds) if indices.size else indices
-
-
-def check_with_checkify(indices: Any, *, bounds: Bounds) -> None:
+def _check_with_checkify(indices: Any, bounds: Bounds) -> None:
     if isinstance(indices, np.ndarray) or indices.size == 0:
-        outside = find_outside(indices, bounds) if indices.size else None
+        outside = find_outside(indices, bounds)
         checkify.check(outside is None, bounds.message.format(index=outside))
         return
     low, high = _extremes(indices)
@@ -73,20 +87,30 @@ def check_with_checkify(indices: Any, *, bounds: Bounds) -> None:
     checkify.check(~(too_low | too_high), bounds.message, **shown)
 
 
-def _check_on_host(indices: jax.Array, **params: Any) -> jax.Array:
+def _check_on_host(indices: jax.Array, *, bounds: Bounds) -> jax.Array:
+    if indices.size == 0:
+        return indices
+    dtype = indices.dtype
+
     def zero_if_in_range(extremes: jax.Array) -> np.ndarray:
-        check_concrete(np.asarray(extremes), **params)
-        return np.zeros((), extremes.dtype)
+        _check_concrete(to_host(extremes).view(dtype), bounds=bounds)
+        return np.zeros((), np.uint8)
 
-    zero = jax.ShapeDtypeStruct((), indices.dtype)
-    return indices + jax.pure_callback(zero_if_in_range, zero, _extremes(indices))
+    # As bytes, because the callback's thread may have x64 off, and would narrow wider integers.
+    extremes = lax.bitcast_convert_type(_extremes(indices), np.uint8)
+    zero = jax.pure_callback(zero_if_in_range, jax.ShapeDtypeStruct((), np.uint8), extremes)
+    return indices + zero.astype(dtype)
 
 
-# A primitive, so that an eager vmap still raises IndexError and checks all examples at once.
+def _lower_check(ctx: Any, indices: Any, *, bounds: Bounds) -> Any:
+    # The indices may be 64-bit, from a `with jax.enable_x64()` block that has ended by now.
+    with jax.enable_x64():
+        return mlir.lower_fun(_check_on_host, multiple_results=False)(ctx, indices, bounds=bounds)
+
+
+# A primitive, so that an eager vmap still raises the error itself and checks all examples at once.
 _check_p = Primitive("gpuops_check_range")
-_check_p.def_impl(check_concrete)
+_check_p.def_impl(_check_concrete)
 _check_p.def_abstract_eval(lambda aval, **_: aval)
 batching.defvectorized(_check_p)
-mlir.register_lowering(
-    _check_p, mlir.lower_fun(_check_on_host, multiple_results=False), cacheable=False
-)
+mlir.register_lowering(_check_p, _lower_check, cacheable=False)

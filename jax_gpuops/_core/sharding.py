@@ -1,7 +1,7 @@
 """Shardings that are part of a type: explicit mesh axes, and varying axes under shard_map."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import jax
@@ -31,6 +31,20 @@ def vary_alike(operands: Sequence[jax.Array]) -> list[jax.Array]:
 def varying_only_in(operands: Sequence[jax.Array], other: jax.Array) -> list[Any]:
     """The mesh axes of a shard_map along which an operand varies and `other` does not."""
     return sorted(frozenset().union(*map(_varying, operands)) - _varying(other), key=str)
+
+
+def unsharded(x: jax.Array, axes: Collection[int] | None = None) -> jax.Array:
+    """Gathers these axes of `x`, or all, from explicit mesh axes. JAX reshapes no others."""
+    sharding = jax.typeof(x).sharding
+    spec = [None if axes is None or a in axes else entry for a, entry in enumerate(sharding.spec)]
+    if spec == list(sharding.spec):
+        return x
+    return jax.sharding.reshard(x, sharding.update(spec=PartitionSpec(*spec)))
+
+
+def flatten(x: jax.Array) -> jax.Array:
+    """`x.ravel()`, for an operation that needs all of it on each device."""
+    return unsharded(x).ravel()
 
 
 def _mesh(avals: Sequence[Aval]) -> Any:

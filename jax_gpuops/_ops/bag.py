@@ -1,7 +1,6 @@
 """embedding_bag: checks its arguments and turns them into a list of weighted entries."""
 
 import math
-from functools import partial
 from typing import Any, Literal
 
 import jax
@@ -9,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jax_gpuops._core import arguments
+from jax_gpuops._core import arguments, sharding
 from jax_gpuops._core.arguments import ArrayLike, is_traced
 from jax_gpuops._core.implementation import Choice, Implementation, choose
-from jax_gpuops._ops import modes
+from jax_gpuops._core.staging import at_once, jitted
+from jax_gpuops._ops import bag_offsets, modes
 from jax_gpuops._ops.bag_primitives import row_sums_p, weight_dtype
 from jax_gpuops._ops.fill import fill_bytes
 from jax_gpuops._ops.modes import Mode
@@ -40,10 +40,12 @@ def embedding_bag(
     guarantees of `scatter_add`. An empty bag gives 0.
 
     Args:
-      table: `(rows, ...)`, of any numeric dtype.
+      table: one array `(rows, ...)`, of any numeric dtype.
       indices: `(..., bag)`; or flat, with `offsets`.
       offsets: where each bag starts in the flat `indices`, and where the last ends. Entries outside
-        `[offsets[0], offsets[-1])` are ignored and unchecked.
+        `[offsets[0], offsets[-1])` are ignored and unchecked. Offsets must lie in the list and
+        never decrease. If they are traced, only `"raise"` and `"check"` report one that breaks
+        this; otherwise it is cut to the list, and one that goes back ends an empty bag.
       weights: real factors, shaped like `indices`. They are differentiable.
       combiner: `"mean"` divides by the number of a bag's entries that are not padding.
       padding_index: entries with this index, as it is written, are left out.
@@ -61,13 +63,15 @@ def embedding_bag(
     choice = choose(_NAME, implementation)
     if not isinstance(combiner, str) or combiner not in ("sum", "mean"):
         raise ValueError(f"{_NAME}: combiner must be 'sum' or 'mean'; got {combiner!r}")
+    arguments.check_one_array(_NAME, "table", table)
     table = arguments.as_array(_NAME, "table", table)
-    indices = arguments.as_integers(_NAME, "indices", indices)
+    indices = arguments.as_indices(_NAME, "indices", indices)
     for name, x in (("table", table), ("indices", indices)):
         if arguments.rank_of(x) == 0:
             raise ValueError(f"{_NAME}: {name} must have at least one axis; got a scalar")
     if offsets is not None:
-        offsets = _checked_offsets(offsets, indices.shape)
+        asked_for = modes.as_mode(_NAME, mode, table.shape[0])
+        offsets = bag_offsets.as_offsets(offsets, indices.shape, asked_for)
     if weights is not None:
         weights = arguments.as_array(_NAME, "weights", weights)
     if padding_index is not None:
@@ -97,36 +101,10 @@ def embedding_bag(
     )
 
 
-def _checked_offsets(offsets: ArrayLike, indices_shape: tuple[int, ...]) -> Any:
-    offsets = arguments.as_integers(_NAME, "offsets", offsets)
-    if len(indices_shape) != 1 or offsets.ndim != 1 or offsets.size == 0:
-        raise ValueError(
-            f"{_NAME}: with offsets, indices must be flat and offsets of shape (bags + 1,); "
-            f"got {indices_shape} and {offsets.shape}"
-        )
-    (count,) = indices_shape
-    arguments.check_indexable(_NAME, "the number of indices", count)
-    if is_traced(offsets):
-        return offsets
-    values = np.asarray(offsets)
-    limit = np.iinfo(arguments.index_dtype()).max if arguments.is_symbolic(count) else count
-    if (outside := arguments.first_outside(values, 0, limit)) is not None:
-        raise ValueError(f"{_NAME}: offsets must lie in [0, {count}]; got {outside}")
-    if (drops := np.flatnonzero(values[1:] < values[:-1])).size:
-        before, after = values[drops[0] : drops[0] + 2]
-        raise ValueError(f"{_NAME}: offsets must not decrease; got {before} and then {after}")
-    return modes.narrow(offsets)
-
-
-def _in_span(xp: Any, offsets: Any, count: Any) -> Any:
-    places = xp.arange(count)
-    return (offsets[0] <= places) & (places < offsets[-1])
-
-
 def _is_live(xp: Any, indices: Any, offsets: Any, padding_index: int | None) -> Any:
     is_live = xp.ones(indices.shape, bool)
     if offsets is not None:
-        is_live &= _in_span(xp, offsets, indices.size)
+        is_live &= bag_offsets.is_in_a_bag(offsets, indices.size)
     if padding_index is not None and xp is np:
         is_live &= indices != padding_index
     elif padding_index is not None:
@@ -136,21 +114,24 @@ def _is_live(xp: Any, indices: Any, offsets: Any, padding_index: int | None) -> 
     return is_live
 
 
-_is_live_on_device = jax.jit(partial(_is_live, jnp), static_argnums=2)
+@jitted(2)
+def _is_live_on_device(indices: jax.Array, offsets: Any, padding_index: int | None) -> jax.Array:
+    return _is_live(jnp, indices, offsets, padding_index)
 
 
 def _live_masks(indices: Any, offsets: Any, padding_index: int | None) -> list[Any]:
     """The entries that count. Traced offsets get their own mask, so that the first stays known."""
     if is_traced(offsets):
-        return [*_live_masks(indices, None, padding_index), _in_span(jnp, offsets, indices.size)]
+        in_a_bag = bag_offsets.is_in_a_bag(offsets, indices.size)
+        return [*_live_masks(indices, None, padding_index), in_a_bag]
     if isinstance(indices, np.ndarray):
-        span = None if offsets is None else np.asarray(offsets)
+        span = None if offsets is None else arguments.to_host(offsets)
         return [_is_live(np, indices, span, padding_index)]
-    with jax.ensure_compile_time_eval():
+    with at_once():
         return [_is_live_on_device(indices, offsets, padding_index)]
 
 
-@partial(jax.jit, static_argnums=(5, 6, 7, 8, 9))
+@jitted(5, 6, 7, 8, 9)
 def _embedding_bag(
     table: jax.Array,
     indices: jax.Array,
@@ -200,20 +181,16 @@ def _embedding_bag(
         targets, size, order = jnp.zeros((), np.int32), 1, Method.PRESORTED_COMPLETE
         counts = is_live.sum(-1, keepdims=True)
     else:
-        targets, size, order = (
-            _bag_numbers(offsets, indices.size),
-            offsets.size - 1,
-            Method.PRESORTED,
-        )
-        counts = sum_segments(
-            is_live.astype(sources.dtype), targets, size, is_sorted=True, choice=choice
-        )
+        targets = bag_offsets.bag_numbers(offsets, indices.size)
+        size, order = offsets.size - 1, Method.PRESORTED
+        counts = sum_segments(is_live.astype(sources.dtype), targets, size, True, False, choice)
     divisors = jnp.maximum(counts, 1).astype(wide)
     # A narrow result must not be rounded twice, and is too coarse to show a reciprocal's error.
     divides_first = combiner == "mean" and wide != table.dtype
     if divides_first and size != 0:
-        weights /= divisors if offsets is None else divisors.at[targets].get(mode="clip")
+        weights /= divisors if offsets is None else divisors[jnp.clip(targets, 0, size - 1)]
 
+    table = sharding.unsharded(table)
     matrix = table.reshape(table.shape[0], math.prod(table.shape[1:]))
     operands = (matrix, weights[..., None], sources[..., None], targets[..., None])
     result = row_sums_p(
@@ -228,9 +205,3 @@ def _embedding_bag(
     if combiner == "mean" and not divides_first:
         result /= divisors[..., None]
     return result.reshape(*(indices.shape[:-1] if offsets is None else [size]), *table.shape[1:])
-
-
-def _bag_numbers(offsets: jax.Array, count: Any) -> jax.Array:
-    """The bag of each entry. These never decrease, whatever the offsets hold."""
-    starts = jnp.zeros(count, arguments.index_dtype()).at[modes.resolve(offsets, count, "drop")]
-    return starts.add(1, mode="drop").cumsum() - 1

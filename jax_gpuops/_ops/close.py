@@ -1,5 +1,6 @@
 """allclose, in one pass."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,8 +15,11 @@ from jax_gpuops._core.custom_call import custom_call
 from jax_gpuops._core.implementation import Choice, Implementation, choose
 from jax_gpuops._core.operation import Operation
 from jax_gpuops._core.signature import Aval, Signature
+from jax_gpuops._core.staging import jitted, small_operand
 from jax_gpuops._ops import elementwise, promotion
 from jax_gpuops._ops.reduce import reduce_truth
+
+_DEFAULT_TOLERANCES = {"rtol": 1e-5, "atol": 1e-8}
 
 
 def allclose(
@@ -48,13 +52,16 @@ def allclose(
     a, b = promotion.as_operands("allclose", ("a", "b"), a, b)
     equal_nan = arguments.as_flag("allclose", "equal_nan", equal_nan)
     rtol, atol = _as_tolerance("rtol", rtol), _as_tolerance("atol", atol)
-    if type(rtol) is float and type(atol) is float:
-        return _allclose(a, b, rtol, atol, equal_nan, choice)
-    # A float stays static, since with x64 off `jit` would round it.
     tolerances = {"rtol": rtol, "atol": atol}
+    if type(rtol) is float and type(atol) is float:
+        # The usual tolerances are compiled in, which spares most calls an operand.
+        is_usual = tolerances == _DEFAULT_TOLERANCES
+        packed = None if is_usual else small_operand(a, _pack, rtol, atol)
+        return _allclose(a, b, packed, equal_nan, choice)
     arrays = {name: x for name, x in tolerances.items() if type(x) is not float}
-    floats = tuple((name, x) for name, x in tolerances.items() if type(x) is float)
-    return _allclose_by_arrays(a, b, arrays, floats, equal_nan, choice)
+    floats = (0.0 if name in arrays else x for name, x in tolerances.items())
+    packed = small_operand(a, _pack, *floats)
+    return _allclose_by_arrays(a, b, packed, arrays, equal_nan, choice)
 
 
 def _as_tolerance(name: str, value: Any) -> Any:
@@ -66,33 +73,58 @@ def _as_tolerance(name: str, value: Any) -> Any:
         raise TypeError(f"allclose: {name} must be real; got {array.dtype}")
     if arguments.is_traced(array) or array.ndim:
         return arguments.as_array("allclose", name, array)
-    return arguments.as_float("allclose", name, array)
+    return arguments.as_float("allclose", name, arguments.to_host(array))
 
 
-@partial(jax.jit, static_argnums=(2, 3, 4, 5))
+def _pack(rtol: float, atol: float) -> np.ndarray:
+    """Both tolerances in f64 and then in f32, as words: with x64 off, `jit` would round floats."""
+    wide = np.array([rtol, atol])
+    with np.errstate(over="ignore"):
+        return np.concatenate([wide.view(np.uint32), wide.astype(np.float32).view(np.uint32)])
+
+
+def _unpack(packed: jax.Array, compared: np.dtype) -> dict[str, jax.Array]:
+    """The tolerances in the precision in which elements of the dtype `compared` are judged."""
+    if jnp.issubdtype(compared, jnp.inexact) and jnp.finfo(compared).bits < 64:
+        pair = lax.bitcast_convert_type(packed.ravel()[4:], np.float32)
+        return {"rtol": pair[0], "atol": pair[1]}
+    with jax.enable_x64():
+        pair = lax.bitcast_convert_type(packed.ravel()[:4].reshape(2, 2), np.float64)
+        return {"rtol": pair[0], "atol": pair[1]}
+
+
+@jitted(3, 4)
 def _allclose(
-    a: jax.Array, b: jax.Array, rtol: float, atol: float, equal_nan: bool, choice: Choice
+    a: jax.Array, b: jax.Array, packed: jax.Array | None, equal_nan: bool, choice: Choice
 ) -> jax.Array:
-    a, b = elementwise.with_equal_ranks("allclose", a=a, b=b)
-    pair = promotion.promote_all("allclose", a=a, b=b)
-    params = {"rtol": rtol, "atol": atol, "equal_nan": equal_nan}
-    return allclose_p(*pair, axes=a.ndim, **params, choice=choice).reshape(())
+    a, b = promotion.promote_all("allclose", **_with_axes(a=a, b=b))
+    given = [] if packed is None else [arguments.with_rank(packed, a.ndim)]
+    return allclose_p(a, b, *given, axes=a.ndim, equal_nan=equal_nan, choice=choice).reshape(())
 
 
-@partial(jax.jit, static_argnums=(3, 4, 5))
+def _with_axes(**operands: jax.Array) -> dict[str, jax.Array]:
+    """In one rank, with at least one axis for the packed tolerances to lie along."""
+    aligned = elementwise.with_equal_ranks("allclose", **operands)
+    return dict(zip(operands, map(jnp.atleast_1d, aligned), strict=True))
+
+
+@jitted(4, 5)
 def _allclose_by_arrays(
     a: jax.Array,
     b: jax.Array,
+    packed: jax.Array,
     arrays: dict[str, jax.Array],
-    floats: tuple[tuple[str, float], ...],
     equal_nan: bool,
     choice: Choice,
 ) -> jax.Array:
     a, b = promotion.promote_all("allclose", a=a, b=b)
+    a, b, *tolerances = _with_axes(a=a, b=b, **arrays).values()
     is_close = _is_close_p(
-        *elementwise.with_equal_ranks("allclose", a=a, b=b, **arrays),
+        arguments.with_rank(packed, a.ndim),
+        a,
+        b,
+        *tolerances,
         names=tuple(arrays),
-        **dict(floats),
         equal_nan=equal_nan,
         choice=choice._replace(implementation="xla"),
     )
@@ -111,41 +143,58 @@ def _is_close(a: jax.Array, b: jax.Array, rtol: Any, atol: Any, equal_nan: bool)
         return (a == b) | (distance.astype(float) <= atol + rtol * abs(b.astype(float)))
 
 
-# _is_close_p(a, b, *tolerances) has no kernel. It is a primitive because with x64 off only a
-# lowering can work in f64. `names` says which tolerances are operands; the rest are parameters.
+# _is_close_p(packed, a, b, *tolerances) has no kernel. It is a primitive because with x64 off only
+# a lowering can work in f64. `names` says which tolerances are arrays; the rest are in `packed`.
 
 
 def _is_close_xla(
-    a: jax.Array, b: jax.Array, *tolerances: jax.Array, names: tuple[str, ...], **params: Any
+    packed: jax.Array,
+    a: jax.Array,
+    b: jax.Array,
+    *tolerances: jax.Array,
+    names: tuple[str, ...],
+    equal_nan: bool,
 ) -> jax.Array:
-    params.update(zip(names, tolerances, strict=True))
-    return _is_close(a, b, **params)
+    both = _unpack(packed, a.dtype) | dict(zip(names, tolerances, strict=True))
+    return _is_close(a, b, **both, equal_nan=equal_nan)
 
 
-def _is_close_signature(*avals: Aval, **_: Any) -> Signature:
+def _is_close_signature(packed: Aval, *avals: Aval, **_: Any) -> Signature:
     shape = elementwise.broadcast_signature(*avals).shape
-    return Signature(shape, np.dtype(bool), gap="tolerances that are arrays")
+    return Signature(shape, np.dtype(bool), whole_axes=[[-1]], gap="tolerances that are arrays")
 
 
 _is_close_p = Operation(
-    "is_close", signature=_is_close_signature, xla_lowering=_is_close_xla, cuda_lowering=None
+    "is_close",
+    signature=_is_close_signature,
+    xla_lowering=_is_close_xla,
+    cuda_lowering=None,
+    keep_last=1,
 )
 
 
-# allclose_p reduces the last `axes` axes.
+# allclose_p(a, b[, packed]) reduces the last `axes` axes. Without `packed`, it takes the default
+# tolerances.
 
 
-def _allclose_signature(a: Aval, b: Aval, *, axes: int, **_: Any) -> Signature:
+def _allclose_signature(a: Aval, b: Aval, *packed: Aval, axes: int, **_: Any) -> Signature:
     shape = lax.broadcast_shapes(a.shape, b.shape)
-    return Signature(sums.reduced_shape(shape, range(a.ndim - axes, a.ndim)), np.dtype(bool))
+    signature = Signature(sums.reduced_shape(shape, range(a.ndim - axes, a.ndim)), np.dtype(bool))
+    return replace(signature, kernel_rank=signature.merged_rank([a, b]))
 
 
-def _allclose_xla(a: jax.Array, b: jax.Array, *, axes: int, **params: Any) -> jax.Array:
-    return _is_close(a, b, **params).all(range(a.ndim - axes, a.ndim), keepdims=True)
+def _allclose_xla(
+    a: jax.Array, b: jax.Array, packed: jax.Array | None = None, *, axes: int, equal_nan: bool
+) -> jax.Array:
+    tolerances = _DEFAULT_TOLERANCES if packed is None else _unpack(packed, a.dtype)
+    is_close = _is_close(a, b, **tolerances, equal_nan=equal_nan)
+    return is_close.all(range(a.ndim - axes, a.ndim), keepdims=True)
 
 
-def _allclose_cuda(signature: Signature, a: jax.Array, b: jax.Array, **params: Any) -> jax.Array:
-    return sums.without_float8(partial(custom_call, "allclose_v1", **params), signature, a, b)
+def _allclose_cuda(signature: Signature, *operands: jax.Array, **params: Any) -> jax.Array:
+    attributes: dict[str, Any] = params | (_DEFAULT_TOLERANCES if len(operands) == 2 else {})
+    call = partial(custom_call, "allclose_v1", **attributes)
+    return sums.without_float8(call, signature, *operands)
 
 
 allclose_p = Operation(

@@ -1,6 +1,5 @@
 """Compaction: nonzero and compress."""
 
-from functools import partial
 from typing import Any
 
 import jax
@@ -8,10 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jax_gpuops._core import arguments
+from jax_gpuops._core import arguments, sharding
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.implementation import Choice, Implementation, choose
+from jax_gpuops._core.random_keys import moves_keys
 from jax_gpuops._core.shapes import dense_strides
+from jax_gpuops._core.staging import at_once, jitted
 from jax_gpuops._ops import logic
 from jax_gpuops._ops.compact_primitives import compress_p, nonzero_p
 from jax_gpuops._ops.fill import fill_bytes
@@ -80,7 +81,7 @@ def compress(
     choice = choose("compress", implementation)
     condition, a = (
         arguments.as_condition("compress", "condition", condition),
-        arguments.as_array("compress", "a", a),
+        arguments.as_data("compress", "a", a),
     )
     a = np.asarray(a) if arguments.rank_of(a) == 0 and not isinstance(a, jax.Array) else a
     if arguments.rank_of(condition) != 1:
@@ -89,7 +90,7 @@ def compress(
     length = a.size if axis is None else a.shape[axis]
     arguments.check_indexable("compress", "the length of the axis", length)
     is_known = not arguments.is_traced(condition) and not arguments.is_symbolic(length)
-    if is_known and condition.size > length and np.asarray(condition)[length:].any():
+    if is_known and condition.size > length and arguments.to_host(condition)[length:].any():
         raise ValueError(
             f"compress: condition must be false past the axis's {length} entries; "
             f"got {condition.size} with a true one there"
@@ -101,21 +102,24 @@ def compress(
 
 def _result_size(function: str, name: str, x: Any, size: Any, choice: Choice) -> Any:
     if size is not None:
-        return arguments.as_size(function, "size", size)
+        size = arguments.as_size(function, "size", size)
+        arguments.check_indexable(function, "size", size)
+        return size
     if arguments.is_traced(x):
         raise TypeError(
             f"{function}: size must be a static integer when {name} is traced; got None"
         )
-    with jax.ensure_compile_time_eval():
-        return int(reduce_truth("count_nonzero", x, tuple(range(x.ndim)), False, choice))
+    with at_once():
+        count = reduce_truth("count_nonzero", x, tuple(range(x.ndim)), False, choice)
+    return int(arguments.to_host(count))
 
 
-@partial(jax.jit, static_argnums=(1, 2, 3))
+@jitted(1, 2, 3)
 def _nonzero(a: jax.Array, size: Any, fills: tuple[bytes, ...], choice: Choice) -> Any:
     dtype = arguments.index_dtype()
     values = [int(np.frombuffer(fill, dtype)[0]) for fill in fills]
     fill = values[0] if a.ndim == 1 else -1
-    flat = nonzero_p(a.ravel(), size=size, dtype=dtype, fill=fill, choice=choice)
+    flat = nonzero_p(sharding.flatten(a), size=size, dtype=dtype, fill=fill, choice=choice)
     if a.ndim == 1:
         return (flat,)
     return tuple(
@@ -124,7 +128,8 @@ def _nonzero(a: jax.Array, size: Any, fills: tuple[bytes, ...], choice: Choice) 
     )
 
 
-@partial(jax.jit, static_argnums=(2, 3, 4, 5))
+@jitted(2, 3, 4, 5)
+@moves_keys
 def _compress(
     condition: jax.Array,
     a: jax.Array,
@@ -134,9 +139,10 @@ def _compress(
     choice: Choice,
 ) -> jax.Array:
     if axis is None:
-        a, axis = a.ravel(), 0
+        a, axis = sharding.flatten(a), 0
     # Past the axis a condition is false, and past the condition the axis is left out.
     missing = a.shape[axis] - condition.size
-    is_true = lax.pad(logic.as_bool(condition, choice), False, [(0, missing, 0)])
+    is_true = logic.as_bool(sharding.unsharded(condition), choice)
+    is_true = lax.pad(is_true, False, [(0, missing, 0)])
     is_true = lax.expand_dims(is_true, [other for other in range(a.ndim) if other != axis])
     return compress_p(is_true, a, axis=axis, size=size, fill=fill, choice=choice)

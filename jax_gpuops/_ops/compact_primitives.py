@@ -12,7 +12,7 @@ from jax import lax
 
 from jax_gpuops._core import arguments, sums
 from jax_gpuops._core.custom_call import custom_call, pattern
-from jax_gpuops._core.implementation import Choice, Implementation
+from jax_gpuops._core.implementation import Choice, Implementation, choose
 from jax_gpuops._core.operation import Operation
 from jax_gpuops._core.shapes import indexed_rank, with_size
 from jax_gpuops._core.signature import Aval, Signature
@@ -147,7 +147,7 @@ def _compress_by_gather(
     fill: bytes,
 ) -> jax.Array:
     locate = partial(nonzero_p, size=size, fill=-1)
-    return _gather_by(locate, condition, a, axis, fill, Choice("compress", implementation))
+    return _gather_by(locate, condition, a, axis, fill, choose("compress", implementation))
 
 
 def _compress_xla(
@@ -205,7 +205,7 @@ def _expand_by_gather(
     implementation: Implementation, condition: jax.Array, kept: jax.Array, *, axis: int
 ) -> jax.Array:
     zero = bytes(kept.dtype.itemsize)
-    return _gather_by(slots_p, condition, kept, axis, zero, Choice("compress", implementation))
+    return _gather_by(slots_p, condition, kept, axis, zero, choose("compress", implementation))
 
 
 def _expand_cuda(

@@ -9,13 +9,15 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jax_gpuops._core import arguments, sums
+from jax_gpuops._core import arguments, sharding, sums
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.custom_call import custom_call
 from jax_gpuops._core.implementation import Choice, Implementation, choose
 from jax_gpuops._core.operation import Operation, is_undefined_primal
+from jax_gpuops._core.random_keys import moves_keys
 from jax_gpuops._core.shapes import with_size
 from jax_gpuops._core.signature import Aval, Shape, Signature
+from jax_gpuops._core.staging import jitted
 from jax_gpuops._ops import promotion
 
 # What the kernel takes in one launch.
@@ -39,7 +41,8 @@ def concatenate(
     choice = choose("concatenate", implementation)
     if not isinstance(arrays, (list, tuple)) and arguments.rank_of(arrays) == 0:
         raise TypeError(f"concatenate: arrays must be a list or tuple of arrays; got {arrays!r}")
-    parts = promotion.as_operands("concatenate", ["arrays"] * len(arrays), *arrays)
+    names = ["arrays"] * len(arrays)
+    parts = promotion.as_operands("concatenate", names, *arrays, may_be_keys=True)
     if not parts:
         raise ValueError("concatenate: arrays must hold at least one array; got none")
     if axis is not None:
@@ -47,10 +50,11 @@ def concatenate(
     return _concatenate(parts, axis, choice)
 
 
-@partial(jax.jit, static_argnums=(1, 2))
+@jitted(1, 2)
+@moves_keys
 def _concatenate(parts: list[jax.Array], axis: int | None, choice: Choice) -> jax.Array:
     if axis is None:
-        parts, axis = [x.ravel() for x in parts], 0
+        parts, axis = [sharding.flatten(x) for x in parts], 0
     first = parts[0].shape
     for number, x in enumerate(parts):
         if x.ndim != len(first) or (*x.shape[:axis], *x.shape[axis + 1 :]) != (

@@ -13,8 +13,10 @@ from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.custom_call import custom_call
 from jax_gpuops._core.implementation import Choice, Implementation, choose
 from jax_gpuops._core.operation import Operation
+from jax_gpuops._core.random_keys import moves_keys
 from jax_gpuops._core.signature import Aval, Signature
-from jax_gpuops._ops import modes, xla_indexing
+from jax_gpuops._core.staging import jitted, small_operand
+from jax_gpuops._ops import xla_indexing
 
 
 def diag_gather(
@@ -66,7 +68,7 @@ def _checked_shear(
     implementation: Any,
 ) -> jax.Array:
     choice = choose(function, implementation)
-    x = arguments.as_array(function, x_name, x)
+    x = arguments.as_data(function, x_name, x)
     if arguments.rank_of(x) < 2:
         raise ValueError(f"{function}: {x_name} must have at least 2 axes; got shape {np.shape(x)}")
     width = arguments.as_size(function, width_name, width)
@@ -77,22 +79,20 @@ def _checked_shear(
         offset = arguments.as_integers(function, "offset", offset)
         if offset.ndim != 0:
             raise ValueError(f"{function}: offset must be a scalar; got shape {offset.shape}")
-        if isinstance(offset, jax.Array):
-            return _shear_by_array(function, x, offset, width, choice)
-    return _shear_by_constant(function, x, int(offset), width, choice)
+    if not isinstance(offset, jax.Array):
+        offset = small_operand(x, _saturated, int(offset), np.int64 if choice.x64 else np.int32)
+    return _shear(function, x, offset, width, choice)
 
 
-def _shear(function: str, x: jax.Array, offset: Any, width: int, choice: Choice) -> jax.Array:
-    known = offset if isinstance(offset, int) else None
-    if known is not None:
-        offset = modes.narrow(np.asarray(offset))
-    offset = arguments.with_rank(jnp.asarray(offset), x.ndim)
-    return _SHEARS[function](x, offset, width=width, known=known, choice=choice)
+def _saturated(offset: int, dtype: type[np.integer]) -> np.ndarray:
+    limits = np.iinfo(dtype)
+    return np.asarray(min(max(offset, limits.min), limits.max), dtype)
 
 
-# A host offset is compiled in, which spares an eager call the transfer.
-_shear_by_constant = jax.jit(_shear, static_argnums=(0, 2, 3, 4))
-_shear_by_array = jax.jit(_shear, static_argnums=(0, 3, 4))
+@jitted(0, 3, 4)
+@moves_keys
+def _shear(function: str, x: jax.Array, offset: jax.Array, width: int, choice: Choice) -> jax.Array:
+    return _SHEARS[function](x, arguments.with_rank(offset, x.ndim), width=width, choice=choice)
 
 
 def _shear_signature(x: Aval, offset: Aval, *, width: int, **_: Any) -> Signature:
@@ -100,36 +100,46 @@ def _shear_signature(x: Aval, offset: Aval, *, width: int, **_: Any) -> Signatur
     return Signature(shape, x.dtype, x.weak_type, whole_axes=[[-2, -1]])
 
 
-def _by_reshape(x: jax.Array, offset: int, width: int, gathers: bool) -> jax.Array:
-    """For a band inside the wide matrix: read with rows one shorter, it is their first columns."""
+def _by_reshape(x: jax.Array, offset: jax.Array, width: int, gathers: bool) -> jax.Array:
+    """Read with rows one shorter than its own, the wide matrix has the band as its first columns.
+
+    Where the band leaves the matrix, this reads a neighbouring row, which the caller must mask.
+    """
     *batch, rows, in_width = x.shape
     wide = in_width if gathers else width
+    margin = rows + wide  # The offset is no further from 0.
 
     def pad(x: jax.Array, before: int, after: int) -> jax.Array:
         return lax.pad(x, np.zeros((), x.dtype), [(0, 0, 0)] * (x.ndim - 1) + [(before, after, 0)])
 
+    def reread(x: jax.Array, start: jax.Array, length: int) -> jax.Array:
+        flat = pad(x.reshape(*batch, rows * x.shape[-1]), margin, margin + rows)
+        flat = lax.dynamic_slice_in_dim(
+            flat, margin + start, rows * length, len(batch), allow_negative_indices=False
+        )
+        return flat.reshape(*batch, rows, length)
+
     if gathers:
-        flat = pad(x.reshape(*batch, rows * wide), -offset, offset - rows)
-        return flat.reshape(*batch, rows, wide - 1)[..., :width]
-    flat = pad(x, 0, wide - 1 - in_width).reshape(*batch, rows * (wide - 1))
-    return pad(flat, offset, rows - offset).reshape(*batch, rows, wide)
+        return reread(x, offset, wide - 1)[..., :width]
+    return reread(pad(x, 0, wide - 1 - in_width), -offset, wide)
 
 
-def _shear_xla(
-    function: str, x: jax.Array, offset: jax.Array, *, width: int, known: int | None
-) -> jax.Array:
+def _shear_xla(function: str, x: jax.Array, offset: jax.Array, *, width: int) -> jax.Array:
     rows, in_width = x.shape[-2:]
     gathers = function == "diag_gather"
     narrow, wide = (width, in_width) if gathers else (in_width, width)
-    can_pad = xla_indexing.can_pad(x.dtype) and not arguments.is_symbolic(rows + narrow + wide)
-    if known is not None and can_pad and 0 < rows - 1 <= known <= wide - narrow:
-        return _by_reshape(x, known, width, gathers)
     dtype = arguments.index_dtype()
     if offset.dtype == f"u{dtype.itemsize}":
         offset = jnp.minimum(offset, np.asarray(np.iinfo(dtype).max, offset.dtype))
     # Beyond these bounds every row is zeros, and within them nothing below overflows.
-    shift = jnp.clip(offset.astype(dtype), -narrow, rows + wide) - lax.iota(dtype, rows)[:, None]
+    offset = jnp.clip(offset.astype(dtype), -narrow, rows + wide)
+    shift = offset - lax.iota(dtype, rows)[:, None]
     columns = lax.iota(dtype, width) + (shift if gathers else -shift)
+    is_static = not arguments.is_symbolic(rows + narrow + wide + offset.size)
+    can_pad = is_static and xla_indexing.can_pad(x.dtype) and rows + wide < 2**29
+    if can_pad and offset.size == 1 and narrow < wide:
+        band = _by_reshape(x, offset.reshape(()), width, gathers)
+        return jnp.where((columns >= 0) & (columns < in_width), band, np.zeros((), x.dtype))
     return xla_indexing.take(x, jnp.where(columns < 0, in_width, columns), x.ndim - 1, fill=0)
 
 

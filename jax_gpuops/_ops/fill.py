@@ -8,11 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jax_gpuops._core import arguments
+from jax_gpuops._core import arguments, random_keys
 
 
 def fill_bytes(function: str, fill_value: Any, dtype: np.dtype) -> bytes:
     """The fill value as bytes, which can be hashed and, unlike NaN, equal themselves."""
+    if not isinstance(dtype, np.dtype) and random_keys.is_key_dtype(dtype):
+        dtype = np.dtype(np.uint32)  # Keys are moved as their words.
     convert = _cached_fill_bytes if type(fill_value) in (int, bool, NoneType) else _fill_bytes
     return convert(function, fill_value, jax.dtypes.canonicalize_dtype(dtype))
 
@@ -23,7 +25,7 @@ def _fill_bytes(function: str, fill_value: Any, dtype: np.dtype) -> bytes:
     value = arguments.as_host_or_device(function, "fill_value", fill_value)
     if arguments.is_traced(value) or value.ndim != 0:
         raise TypeError(f"{function}: fill_value must be a static scalar; got {fill_value!r}")
-    value = np.asarray(value)
+    value = arguments.to_host(value)
     loses_value = value.dtype.kind == "c" and dtype.kind != "c"
     if arguments.is_integer(dtype) and not loses_value:
         limits = jnp.iinfo(dtype)

@@ -1,16 +1,17 @@
 """Reads by index: gather and take_along_axis."""
 
-from functools import partial
 from typing import Any
 
 import jax
 from jax import lax
 
-from jax_gpuops._core import arguments
+from jax_gpuops._core import arguments, sharding
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.implementation import Choice, Implementation, choose
+from jax_gpuops._core.random_keys import moves_keys
 from jax_gpuops._core.shapes import with_size
 from jax_gpuops._core.signature import Shape
+from jax_gpuops._core.staging import jitted
 from jax_gpuops._ops import modes
 from jax_gpuops._ops.fill import fill_bytes
 from jax_gpuops._ops.indexing_primitives import gather_p
@@ -35,7 +36,7 @@ def gather(
       mode: what an index outside `[-n, n)` does. `"fill"` reads `fill_value`, `"clip"` the nearest
         end and `"wrap"` the index modulo `n`. `"raise"` raises `IndexError`, and `"check"` reports
         through checkify. `None` is `"raise"`, or `"fill"` if `indices` is traced or `fill_value`
-        is given.
+        is given. JAX's `"drop"`, `"promise_in_bounds"` and `GatherScatterMode` work too.
       fill_value: a static scalar. The default is NaN for floats, the lowest value for signed
         integers, the highest for unsigned ones and True for bool.
       implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
@@ -44,6 +45,8 @@ def gather(
       >>> gather([10, 20, 30], [[2, 0], [-1, 7]], fill_value=0).tolist()
       [[30, 10], [30, 0]]
     """
+    if arguments.is_list_of_arrays(indices):
+        arguments.check_one_array("gather", "data", data)
     return _checked_gather("gather", data, indices, axis, mode, fill_value, implementation)
 
 
@@ -51,9 +54,9 @@ def take_along_axis(
     data: ArrayLike,
     indices: ArrayLike,
     axis: int | None = -1,
-    *,
     mode: Mode = None,
     fill_value: Any = None,
+    *,
     implementation: Implementation = None,
 ) -> jax.Array:
     """`out[i..., j, k...] = data[i..., indices[i..., j, k...], k...]`: ONNX GatherElements.
@@ -71,8 +74,11 @@ def take_along_axis(
       [[12], [20]]
     """
     if axis is None:
-        data, axis = jax.numpy.ravel(arguments.as_array("take_along_axis", "data", data)), 0
+        data, axis = _flatten(arguments.as_data("take_along_axis", "data", data)), 0
     return _checked_gather("take_along_axis", data, indices, axis, mode, fill_value, implementation)
+
+
+_flatten = jitted()(sharding.flatten)
 
 
 def _checked_gather(
@@ -85,16 +91,17 @@ def _checked_gather(
     implementation: Any,
 ) -> jax.Array:
     choice = choose(function, implementation)
-    data = arguments.as_array(function, "data", data)
+    data = arguments.as_data(function, "data", data)
     axis = arguments.as_axis(function, axis, arguments.rank_of(data))
-    indices, size = arguments.as_integers(function, "indices", indices), data.shape[axis]
+    indices, size = arguments.as_indices(function, "indices", indices), data.shape[axis]
     settled = modes.settle(function, indices, size, mode, fill_value=fill_value)
     indices, kernel_mode = modes.enforce(function, indices, size, settled)
     fill = fill_bytes(function, fill_value, data.dtype)
     return _gather(function, data, indices, axis, kernel_mode, fill, choice)
 
 
-@partial(jax.jit, static_argnums=(0, 3, 4, 5, 6))
+@jitted(0, 3, 4, 5, 6)
+@moves_keys
 def _gather(
     function: str,
     data: jax.Array,

@@ -80,6 +80,11 @@ gather_p = Operation(
 # Without an operand it adds to zeros, which are then never read.
 
 
+def can_add(updates: np.dtype, *, to: np.dtype) -> bool:
+    """Whether scatter_p takes updates and an operand of these dtypes."""
+    return updates == to or (updates == np.float32 and to in (jnp.float16, jnp.bfloat16))
+
+
 def _terms_shape(operands: Any, axis: int) -> Shape:
     updates, indices, *operand = operands
     others = [with_size(x.shape, axis, 1) for x in operand]
@@ -100,7 +105,7 @@ def _scatter_signature(
     terms, out, updates = ((*x, parts) for x in (_terms_shape(avals, axis), shape, avals[0].shape))
     return Signature(
         shape,
-        avals[0].dtype,
+        avals[::2][-1].dtype,
         weak_type,
         whole_axes=[[axis]] * len(avals),
         kernel_rank=indexed_rank(terms, axis, [out], [updates, (*avals[1].shape, 1)]),
@@ -138,7 +143,7 @@ def _scatter_cuda(
             terms,
             operands[1].shape,
             axis,
-            signature.dtype,
+            operands[0].dtype,
             is_sorted and not summed,
         )
         return custom_call(
@@ -182,7 +187,7 @@ def _scatter_transpose_rule(
     if is_undefined_primal(updates):
         zero = bytes(cotangent.dtype.itemsize)
         terms = gather_p(cotangent, indices, axis=axis, mode=mode, fill=zero, choice=choice)
-        to_updates = sums.unbroadcast(terms, updates.aval.shape)
+        to_updates = sums.unbroadcast(terms.astype(updates.aval.dtype), updates.aval.shape)
     return to_updates, None, *(cotangent if is_undefined_primal(x) else None for x in operand)
 
 

@@ -13,7 +13,9 @@ from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.custom_call import custom_call, custom_call_with_results, pattern
 from jax_gpuops._core.implementation import Choice, Implementation, choose
 from jax_gpuops._core.operation import Operation, is_undefined_primal
+from jax_gpuops._core.random_keys import moves_keys
 from jax_gpuops._core.signature import Aval, Result, Signature
+from jax_gpuops._core.staging import jitted
 from jax_gpuops._ops import elementwise, promotion, truth
 
 # In the order of the kernels' enum.
@@ -82,7 +84,7 @@ def where(
     """
     choice = choose("where", implementation)
     condition = arguments.as_condition("where", "condition", condition)
-    x, y = promotion.as_operands("where", ("x", "y"), x, y)
+    x, y = promotion.as_operands("where", ("x", "y"), x, y, may_be_keys=True)
     return _where(condition, x, y, choice)
 
 
@@ -104,7 +106,7 @@ def astype(x: ArrayLike, dtype: Any, *, implementation: Implementation = None) -
     return _astype(x, dtype, choice)
 
 
-@partial(jax.jit, static_argnums=(1, 2))
+@jitted(1, 2)
 def _astype(x: jax.Array, dtype: np.dtype, choice: Choice) -> jax.Array:
     if dtype == np.bool_:
         return _to_bool(x, False, choice)
@@ -115,7 +117,7 @@ def _astype(x: jax.Array, dtype: np.dtype, choice: Choice) -> jax.Array:
     return x.astype(dtype)
 
 
-@partial(jax.jit, static_argnums=(1, 2))
+@jitted(1, 2)
 def _to_bool(x: jax.Array, negate: bool, choice: Choice) -> jax.Array:
     return to_bool_p(x, negate=negate, choice=choice)
 
@@ -130,13 +132,14 @@ def _checked_connective(function: str, a: Any, b: Any, implementation: Any) -> j
     return _connective(function, a, b, choice)
 
 
-@partial(jax.jit, static_argnums=(0, 3))
+@jitted(0, 3)
 def _connective(function: str, a: jax.Array, b: jax.Array, choice: Choice) -> jax.Array:
     operands = (as_bool(x, choice) for x in elementwise.with_equal_ranks(function, a=a, b=b))
     return logical_p(*operands, function=function, choice=choice)
 
 
-@partial(jax.jit, static_argnums=3)
+@jitted(3)
+@moves_keys
 def _where(condition: jax.Array, x: jax.Array, y: jax.Array, choice: Choice) -> jax.Array:
     condition, x, y = elementwise.with_equal_ranks("where", condition=condition, x=x, y=y)
     branches = promotion.promote_all("where", x=x, y=y)

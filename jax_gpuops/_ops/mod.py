@@ -14,6 +14,7 @@ from jax_gpuops._core.custom_call import custom_call
 from jax_gpuops._core.implementation import Choice, Implementation, choose
 from jax_gpuops._core.operation import Operation
 from jax_gpuops._core.signature import Signature
+from jax_gpuops._core.staging import jitted
 from jax_gpuops._core.sums import accumulator_dtype, widen, without_float8
 from jax_gpuops._ops import elementwise, promotion
 
@@ -43,7 +44,7 @@ def mod(
     return _mod(a, b, fmod, choice)
 
 
-@partial(jax.jit, static_argnums=(2, 3))
+@jitted(2, 3)
 def _mod(a: jax.Array, b: jax.Array, fmod: bool, choice: Choice) -> jax.Array:
     a, b = elementwise.with_equal_ranks("mod", a=a, b=b)
     dtype, weak_type = promotion.common_type("mod", a=a, b=b)

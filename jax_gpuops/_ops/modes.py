@@ -6,17 +6,48 @@ from typing import Any, Literal
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.lax import GatherScatterMode
 
 from jax_gpuops._core import arguments, range_check
+from jax_gpuops._core.staging import at_once
 
-Mode = Literal["fill", "clip", "wrap", "raise", "check"] | None
+Mode = (
+    Literal["fill", "clip", "wrap", "raise", "check", "drop", "promise_in_bounds"]
+    | GatherScatterMode
+    | None
+)
 
 # The modes that primitives know, in the order of the kernels' enum. "drop" is "fill" with
 # negative indices out of range too.
 KERNEL_MODES = ("fill", "clip", "wrap", "drop")
-_MODES = (None, "fill", "clip", "wrap", "raise", "check")
+# What users may write, and what it means. JAX's "drop" still counts negative indices from the end.
+_SPELLINGS: dict[Mode, str | None] = {
+    None: None,
+    "fill": "fill",
+    "clip": "clip",
+    "wrap": "wrap",
+    "raise": "raise",
+    "check": "check",
+    "drop": "fill",
+    "promise_in_bounds": "fill",
+    GatherScatterMode.CLIP: "clip",
+    GatherScatterMode.FILL_OR_DROP: "fill",
+    GatherScatterMode.PROMISE_IN_BOUNDS: "fill",
+}
 # The settled modes that report an index. "refuse" is for an empty axis, and takes none.
 CHECKED_MODES = ("raise", "check", "refuse")
+
+
+def as_mode(function: str, mode: Mode, size: Any) -> str | None:
+    """`mode` in our own spelling, for an axis of this size."""
+    try:
+        meaning = _SPELLINGS[mode]
+    except (KeyError, TypeError):
+        listed = ", ".join(repr(x) if isinstance(x, str) else str(x) for x in _SPELLINGS)
+        raise ValueError(f"{function}: mode must be one of {listed}; got {mode!r}") from None
+    if meaning in CHECKED_MODES and arguments.is_symbolic(size):
+        raise ValueError(f"{function}: mode={mode!r} needs an axis of known size; got {size}")
+    return meaning
 
 
 def settle(
@@ -29,19 +60,15 @@ def settle(
     reads: bool = True,
 ) -> str:
     """What `mode` means for these indices and this axis: one of CHECKED_MODES or KERNEL_MODES."""
-    if not (mode is None or isinstance(mode, str)) or mode not in _MODES:
-        raise ValueError(f"{function}: mode must be one of {_MODES}; got {mode!r}")
+    meaning = as_mode(function, mode, size)
     arguments.check_indexable(function, "the size of the indexed axis", size)
-    is_symbolic = arguments.is_symbolic(size)
-    if is_symbolic and mode in ("raise", "check"):
-        raise ValueError(f"{function}: mode={mode!r} needs an axis of known size; got {size}")
-    if mode is not None:
-        return "refuse" if size == 0 and mode in ("clip", "wrap") else mode
+    if meaning is not None:
+        return "refuse" if size == 0 and meaning in ("clip", "wrap") else meaning
     if fill_value is not None:
         return "fill"
     if size == 0 and reads:
         return "refuse"
-    return "fill" if is_symbolic or arguments.is_traced(indices) else "raise"
+    return "fill" if arguments.is_symbolic(size) or arguments.is_traced(indices) else "raise"
 
 
 def enforce(
@@ -63,7 +90,7 @@ def _checked(function: str, indices: Any, size: int, mode: str, masks: Sequence[
         message = f"{function}: every index is out of range for an axis of size 0"
         if masks:
             # No index could stand in for one left out, so 1s for the others are checked instead.
-            with jax.ensure_compile_time_eval():
+            with at_once():
                 indices, bounds = masks[0].astype(np.int8), range_check.Bounds(0, 0, message)
         elif mode == "refuse" and indices.size != 0:
             raise IndexError(message)
@@ -72,18 +99,13 @@ def _checked(function: str, indices: Any, size: int, mode: str, masks: Sequence[
         if is_late and range_check.find_outside(indices, bounds) is None:
             return indices  # No mask can change that, which spares a check at run time.
         indices = _zero_unless(mask, indices)
-    if mode == "check":
-        range_check.check_with_checkify(indices, bounds=bounds)
-        return indices
-    is_traced = arguments.is_traced(indices)
-    check = range_check.check_when_run if is_traced else range_check.check_concrete
-    return check(indices, bounds=bounds)
+    return range_check.check(indices, bounds, through_checkify=mode == "check")
 
 
 def _zero_unless(mask: Any, indices: Any) -> Any:
     if isinstance(mask, np.ndarray):
         return np.where(mask, indices, 0)
-    with jax.ensure_compile_time_eval():
+    with at_once():
         return _zero_on_device_unless(mask, narrow(indices))
 
 

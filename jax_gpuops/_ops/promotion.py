@@ -8,17 +8,28 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jax_gpuops._core import arguments
+from jax_gpuops._core import arguments, sums
 from jax_gpuops._core.arguments import ArrayLike, is_integer
+from jax_gpuops._core.random_keys import is_key
 
 
-def as_operands(function: str, names: Sequence[str], *values: ArrayLike) -> list[Any]:
+def as_operands(
+    function: str, names: Sequence[str], *values: ArrayLike, may_be_keys: bool = False
+) -> list[Any]:
     """Operands for `jit`. A weak integer must fit the dtype that it takes from the others."""
     # The usual case, which every eager call would otherwise pay several calls for.
     for x in values:
         if not isinstance(x, jax.Array) or not isinstance(x.dtype, np.dtype) or x.weak_type:
             break
     else:
+        return list(values)
+    if may_be_keys and any(map(is_key, values)):
+        dtypes = {str(x.dtype) if is_key(x) else "numbers" for x in values}
+        if len(dtypes) > 1:
+            raise TypeError(
+                f"{function}: {' and '.join(dict.fromkeys(names))} must all be PRNG keys of one "
+                f"dtype, or none; got {' and '.join(sorted(dtypes))}"
+            )
         return list(values)
     operands = [
         x if type(x) is int else arguments.as_array(function, name, x)
@@ -31,9 +42,12 @@ def as_operands(function: str, names: Sequence[str], *values: ArrayLike) -> list
 
 
 def as_operand_for(function: str, name: str, value: ArrayLike, dtype: np.dtype) -> Any:
-    """An operand that `jit` will cast to `dtype`. Host integers, and weak ones, must fit that."""
-    x = arguments.as_array(function, name, value, for_dtype=dtype)
-    return _adopt_dtype(function, name, x, jax.dtypes.canonicalize_dtype(dtype))
+    """An operand that will be added to `dtype`. Host integers, and weak ones, must fit that."""
+    dtype = jax.dtypes.canonicalize_dtype(dtype)
+    if type(value) is int:
+        return _adopt_dtype(function, name, value, dtype)
+    x = arguments.as_array(function, name, value, for_dtype=sums.accumulator_dtype(dtype))
+    return _adopt_dtype(function, name, x, dtype)
 
 
 def _is_known_weak_integer(x: Any) -> bool:
@@ -49,7 +63,7 @@ def _adopt_dtype(function: str, name: str, x: Any, dtype: np.dtype) -> Any:
     if not is_integer(dtype):
         return arguments.as_float(function, name, x) if is_python_int else x
     if is_python_int or x.dtype != dtype:
-        arguments.check_fits(function, name, np.asarray(x), dtype)
+        arguments.check_fits(function, name, arguments.to_host(x), dtype)
     if dtype == arguments.index_dtype():
         return x
     return (np.asarray(x) if is_python_int else x).astype(dtype)
@@ -74,8 +88,9 @@ def common_type(function: str, **operands: jax.Array) -> tuple[np.dtype, bool]:
 def promote(x: jax.Array, dtype: np.dtype, weak_type: bool) -> jax.Array:
     if not weak_type:
         return lax.convert_element_type(x, dtype)
-    # Arithmetic with a Python scalar is the one public way to a weak type.
-    return x if x.dtype == dtype else x * np.ones((), dtype).item()
+    # Promotion with a Python scalar is the one public way to a weak type. It is a selection, since
+    # arithmetic would give an infinity an imaginary part of NaN.
+    return x if x.dtype == dtype else jnp.where(True, x, np.zeros((), dtype).item())
 
 
 def promote_all(function: str, **operands: jax.Array) -> list[jax.Array]:

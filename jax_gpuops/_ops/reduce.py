@@ -16,6 +16,7 @@ from jax_gpuops._core.custom_call import custom_call
 from jax_gpuops._core.implementation import Choice, Implementation, choose
 from jax_gpuops._core.operation import Operation
 from jax_gpuops._core.signature import Aval, Signature
+from jax_gpuops._core.staging import jitted
 from jax_gpuops._ops import truth
 
 Axes = int | Sequence[int] | None
@@ -56,8 +57,8 @@ def any(
 def count_nonzero(
     x: ArrayLike,
     axis: Axes = None,
-    *,
     keepdims: bool = False,
+    *,
     implementation: Implementation = None,
 ) -> jax.Array:
     """How many elements along `axis` are true or non-zero, as int32, or int64 with x64 on.
@@ -87,7 +88,7 @@ def _checked_reduce(
     )
 
 
-@partial(jax.jit, static_argnums=(0, 2, 3, 4))
+@jitted(0, 2, 3, 4)
 def reduce_truth(
     function: str, x: jax.Array, axes: tuple[int, ...], keepdims: bool, choice: Choice
 ) -> jax.Array:

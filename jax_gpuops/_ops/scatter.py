@@ -1,17 +1,19 @@
 """Sums by index: scatter_add, scatter_add_along_axis and segment_sum."""
 
-from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
-from jax_gpuops._core import arguments
+from jax_gpuops._core import arguments, range_check, sums
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.implementation import Choice, Implementation, choose
 from jax_gpuops._core.signature import Shape
+from jax_gpuops._core.staging import jitted
 from jax_gpuops._ops import indexing, modes, promotion
-from jax_gpuops._ops.indexing_primitives import scatter_into
+from jax_gpuops._ops.indexing_primitives import can_add, scatter_into
 from jax_gpuops._ops.modes import Mode
 
 
@@ -32,7 +34,8 @@ def scatter_add(
     Args:
       operand: an array of any numeric dtype, which the result has too.
       indices: integers of any dtype and rank. A negative one counts from the end.
-      updates: broadcasts to the shape of `gather(operand, indices, axis)`.
+      updates: broadcasts to the shape of `gather(operand, indices, axis)`. If it is more precise
+        than `operand`, only the sums are rounded.
       axis: the axis of `operand` that is indexed.
       mode: as in `gather`; `"fill"` drops the update of an index out of range.
       implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
@@ -41,6 +44,8 @@ def scatter_add(
       >>> scatter_add([0, 0, 0], [0, -1, 0], [1, 2, 3]).tolist()
       [4, 0, 2]
     """
+    if arguments.is_list_of_arrays(indices):
+        arguments.check_one_array("scatter_add", "operand", operand)
     return _checked_scatter("scatter_add", operand, indices, updates, axis, mode, implementation)
 
 
@@ -77,20 +82,28 @@ def scatter_add_along_axis(
 def segment_sum(
     data: ArrayLike,
     segment_ids: ArrayLike,
-    num_segments: int,
-    *,
+    num_segments: int | None = None,
     indices_are_sorted: bool = False,
+    unique_indices: bool = False,
+    bucket_size: None = None,
+    mode: Mode = None,
+    *,
     implementation: Implementation = None,
 ) -> jax.Array:
     """`out[s] = data[segment_ids == s].sum(0)`, with the guarantees of `scatter_add`.
 
     Args:
       data: an array of any numeric dtype.
-      segment_ids: integers shaped like the first axis, or axes, of `data`. An id outside
-        `[0, num_segments)` is dropped.
-      num_segments: the static length of the result.
+      segment_ids: integers shaped like the first axis, or axes, of `data`.
+      num_segments: the static length of the result. The default is one more than the largest id,
+        for which the ids must not be traced.
       indices_are_sorted: promises that the ids never decrease, apart from dropped ones at the end,
         and so spares a sort. If that is untrue, the sums are unspecified.
+      unique_indices: promises that no id repeats. The result is the same without it.
+      bucket_size: must be `None`. It only keeps `mode` in the place that it has in `jax.ops`.
+      mode: what an id outside `[0, num_segments)` does; a negative one never counts from the end.
+        `None` and `"fill"` drop it, `"clip"` takes the nearest end, and `"raise"` and `"check"`
+        report it. JAX's spellings work as in `gather`.
       implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
 
     Examples:
@@ -98,12 +111,40 @@ def segment_sum(
       [4, 0, 2]
     """
     choice = choose("segment_sum", implementation)
+    if arguments.is_list_of_arrays(segment_ids):
+        arguments.check_one_array("segment_sum", "data", data)
     data = arguments.as_array("segment_sum", "data", data)
-    size = arguments.as_size("segment_sum", "num_segments", num_segments)
-    arguments.check_indexable("segment_sum", "num_segments", size)
-    ids = arguments.as_integers("segment_sum", "segment_ids", segment_ids)
+    ids = arguments.as_indices("segment_sum", "segment_ids", segment_ids)
+    size = _count_segments(ids, num_segments)
     is_sorted = arguments.as_flag("segment_sum", "indices_are_sorted", indices_are_sorted)
-    return sum_segments(data, modes.narrow(ids), size, is_sorted, choice)
+    arguments.as_flag("segment_sum", "unique_indices", unique_indices)
+    if bucket_size is not None:
+        raise ValueError(f"segment_sum: bucket_size must be None; got {bucket_size!r}")
+    meaning = modes.as_mode("segment_sum", mode, size)
+    if meaning == "wrap":
+        raise ValueError(
+            "segment_sum: mode='wrap' would count negative ids from the end; pass "
+            "mod(segment_ids, num_segments) as the ids"
+        )
+    if meaning in modes.CHECKED_MODES:
+        message = f"segment_sum: id {{index}} is out of range for {size} segments"
+        bounds = range_check.Bounds(0, size - 1, message)
+        ids = range_check.check(ids, bounds, through_checkify=meaning == "check")
+    return sum_segments(data, modes.narrow(ids), size, is_sorted, meaning == "clip", choice)
+
+
+def _count_segments(ids: Any, num_segments: Any) -> Any:
+    if num_segments is not None:
+        size = arguments.as_size("segment_sum", "num_segments", num_segments)
+    elif arguments.is_traced(ids):
+        raise TypeError(
+            "segment_sum: num_segments must be a static integer when segment_ids is traced; "
+            "got None"
+        )
+    else:
+        size = max(int(range_check.extremes_on_host(ids).max()) + 1, 0) if ids.size else 0
+    arguments.check_indexable("segment_sum", "num_segments", size)
+    return size
 
 
 def _checked_scatter(
@@ -118,14 +159,14 @@ def _checked_scatter(
     choice = choose(function, implementation)
     operand = arguments.as_array(function, "operand", operand)
     axis = arguments.as_axis(function, axis, arguments.rank_of(operand))
-    indices, size = arguments.as_integers(function, "indices", indices), operand.shape[axis]
+    indices, size = arguments.as_indices(function, "indices", indices), operand.shape[axis]
     settled = modes.settle(function, indices, size, mode, reads=False)
     indices, kernel_mode = modes.enforce(function, indices, size, settled)
     updates = promotion.as_operand_for(function, "updates", updates, operand.dtype)
     return _scatter_add(function, operand, indices, updates, axis, kernel_mode, choice)
 
 
-@partial(jax.jit, static_argnums=(0, 4, 5, 6))
+@jitted(0, 4, 5, 6)
 def _scatter_add(
     function: str,
     operand: jax.Array,
@@ -136,7 +177,8 @@ def _scatter_add(
     choice: Choice,
 ) -> jax.Array:
     arguments.check_summable(function, "operand", operand.dtype)
-    updates = arguments.cast_within_kind(function, "updates", updates, operand.dtype)
+    arguments.check_within_kind(function, "updates", updates.dtype, operand.dtype)
+    updates = updates.astype(_terms_dtype(updates, operand.dtype))
     if function == "scatter_add":
         terms = (*operand.shape[:axis], *indices.shape, *operand.shape[axis + 1 :])
         updates = _aligned_updates(function, updates, terms)
@@ -145,8 +187,21 @@ def _scatter_add(
     else:
         terms = indexing.shape_along_axis(function, "operand", operand.shape, indices.shape, axis)
         table, updates = operand, _aligned_updates(function, updates, terms)
+    if not can_add(updates.dtype, to=table.dtype):
+        table = table.astype(updates.dtype)
     result = scatter_into(table.shape, updates, indices, table, axis=axis, mode=mode, choice=choice)
-    return result.reshape(operand.shape)
+    result = lax.squeeze(result, range(axis + operand.ndim - result.ndim, axis))
+    return result if result.dtype == operand.dtype else result.astype(operand.dtype)
+
+
+def _terms_dtype(updates: jax.Array, dtype: np.dtype) -> np.dtype:
+    """The dtype in which updates to an array of `dtype` are summed without being rounded first."""
+    if updates.dtype == dtype or updates.weak_type or arguments.is_integer(dtype):
+        return dtype
+    wide = sums.accumulator_dtype(dtype)
+    if not jnp.issubdtype(updates.dtype, jnp.inexact):
+        return wide
+    return np.promote_types(wide, sums.accumulator_dtype(updates.dtype))
 
 
 def _aligned_updates(function: str, updates: jax.Array, terms: Shape) -> jax.Array:
@@ -158,9 +213,9 @@ def _aligned_updates(function: str, updates: jax.Array, terms: Shape) -> jax.Arr
     return arguments.with_rank(updates, len(terms))
 
 
-@partial(jax.jit, static_argnums=(2, 3, 4))
+@jitted(2, 3, 4, 5)
 def sum_segments(
-    data: jax.Array, ids: jax.Array, size: Any, is_sorted: bool, choice: Choice
+    data: jax.Array, ids: jax.Array, size: Any, is_sorted: bool, clips: bool, choice: Choice
 ) -> jax.Array:
     arguments.check_summable("segment_sum", "data", data.dtype)
     if ids.ndim == 0 or data.shape[: ids.ndim] != ids.shape:
@@ -170,6 +225,8 @@ def sum_segments(
         )
     axis = ids.ndim - 1
     shape = (*[1] * axis, size, *data.shape[ids.ndim :])
+    if clips and size != 0:
+        ids = modes.resolve(jnp.maximum(ids, 0), size, "clip")
     aligned = lax.expand_dims(ids, range(ids.ndim, data.ndim))
     # Sortedness is of use only along a single axis of ids.
     result = scatter_into(

@@ -11,16 +11,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jax_gpuops._core import arguments, sums
+from jax_gpuops._core import arguments, sharding, sums
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.custom_call import custom_call
 from jax_gpuops._core.implementation import Choice, Implementation, choose
 from jax_gpuops._core.operation import Operation
+from jax_gpuops._core.random_keys import moves_keys
 from jax_gpuops._core.shapes import axes_after_merging
 from jax_gpuops._core.signature import Aval, Shape, Signature
+from jax_gpuops._core.staging import jitted
 from jax_gpuops._ops import xla_indexing
 from jax_gpuops._ops.indexing_primitives import scatter_into
 from jax_gpuops._ops.transpose import transpose_p
+
+_MAX_RANK = 64  # As in NumPy.
 
 
 def strided_copy(
@@ -45,9 +49,9 @@ def strided_copy(
       [[2, 1, 0], [4, 3, 2]]
     """
     choice = choose("strided_copy", implementation)
-    x = arguments.as_array("strided_copy", "x", x)
+    x = arguments.as_data("strided_copy", "x", x)
     shape, strides = (
-        arguments.as_ints("strided_copy", *pair)
+        arguments.as_ints("strided_copy", *pair, most=_MAX_RANK)
         for pair in (("shape", shape), ("strides", strides))
     )
     return _strided_copy(
@@ -55,7 +59,8 @@ def strided_copy(
     )
 
 
-@partial(jax.jit, static_argnums=(1, 2, 3, 4))
+@jitted(1, 2, 3, 4)
+@moves_keys
 def _strided_copy(
     x: jax.Array, shape: Shape, strides: Shape, offset: int, choice: Choice
 ) -> jax.Array:
@@ -74,7 +79,7 @@ def _strided_copy(
     view = tuple(
         (size, stride * (size > 1)) for size, stride in zip(shape, strides, strict=True)
     ) or ((1, 0),)
-    flat = arguments.with_rank(x.ravel(), len(view))
+    flat = arguments.with_rank(sharding.flatten(x), len(view))
     return strided_p(flat, view=view, offset=offset, choice=choice).reshape(shape)
 
 

@@ -1,7 +1,6 @@
 """transpose, as a copy of a strided view."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import jax
@@ -14,8 +13,10 @@ from jax_gpuops._core.batching import shift_axis
 from jax_gpuops._core.custom_call import custom_call
 from jax_gpuops._core.implementation import Choice, Implementation, choose
 from jax_gpuops._core.operation import Operation
+from jax_gpuops._core.random_keys import moves_keys
 from jax_gpuops._core.shapes import axes_after_merging, dense_strides
 from jax_gpuops._core.signature import Aval, Signature
+from jax_gpuops._core.staging import jitted
 
 
 def transpose(
@@ -28,7 +29,7 @@ def transpose(
       [[1, 4], [2, 5], [3, 6]]
     """
     choice = choose("transpose", implementation)
-    x = arguments.as_array("transpose", "x", x)
+    x = arguments.as_data("transpose", "x", x)
     rank = arguments.rank_of(x)
     order = (
         tuple(range(rank - 1, -1, -1))
@@ -40,7 +41,8 @@ def transpose(
     return _transpose(x, order, choice)
 
 
-@partial(jax.jit, static_argnums=(1, 2))
+@jitted(1, 2)
+@moves_keys
 def _transpose(x: jax.Array, order: tuple[int, ...], choice: Choice) -> jax.Array:
     return transpose_p(x, order=order, choice=choice)
 

@@ -27,8 +27,9 @@ struct Attention {
   Array query, key, value, positions, content_bias, position_bias;
   Array offset;     // An int32 for each batch element.
   Array sequences;  // A Sequence for each.
+  Array scales;     // A positive f32 for each; or empty, and all have `fixed_scale`.
+  float fixed_scale;
   Reach reach;
-  float scale;  // Positive.
   float dropout_rate;
   Path path;
 };
@@ -43,8 +44,8 @@ struct Attended {
 struct AttentionGradients {
   Array query, key, value;
   // f32 (groups..., copies, distances, heads, size), to be summed over the copies. Consecutive
-  // batch elements share a group. Row 0 is for a key minus query of `first_distance`, a multiple
-  // of 8.
+  // batch elements share a group, and a scale. Row 0 is for a key minus query of `first_distance`,
+  // a multiple of 8.
   Array distances;
   int first_distance;
   Array content_bias, position_bias;  // f32 (..., strips, heads, size), to be summed over strips.

@@ -23,6 +23,7 @@ __global__ void __launch_bounds__(kForwardThreads<Mma>, Mma::kResidentBlocks)
   KeyWalk<Mma, Mma::kForwardRows, kKeys> walk(job, sources, strip, at, bounds,
                                               bounds.keys_of(job.reach, rows).widened<kKeys>());
 
+  const float log2_scale = job.log2_scale(at);
   Sums<kSize> out{};
   RunningSoftmax<Element> softmax;
   // Where products are asynchronous, a step's values are added during the next step's skew. The
@@ -35,7 +36,7 @@ __global__ void __launch_bounds__(kForwardThreads<Mma>, Mma::kResidentBlocks)
   };
   const auto accumulate = [&](int first_key, Sums<kKeys>& logits, uint32_t values) {
     Mma::finish(out);
-    weights = softmax.weigh(logits, job.log2_scale, out);
+    weights = softmax.weigh(logits, log2_scale, out);
     if (job.dropout.threshold != 0) {
       job.dropout.draw<kKeys>(
           job.sequences[at[job.kSequence]].seed, strip.head, walk.first_row, first_key,

@@ -1,4 +1,4 @@
-// Finds the column in which a block's largest term lies, over the steps of a product.
+// Finds the column in which each row has its largest term, over the steps of a product.
 #pragma once
 
 #include <optional>
@@ -8,44 +8,47 @@
 namespace gpuops {
 
 template <class Element>
-class HeaviestColumn {
+class HeaviestColumns {
  public:
   // Once for each step, in order.
   __device__ void observe(const Operand<64>& terms) {
-    // A term's last four bits give way to its number among this lane's columns.
-    PairOf<Element> largest{};
+    // A term's sign is dropped, and its last four bits give way to its number among this lane's
+    // columns.
+    PairOf<Element> largest[2] = {};
     for_each_pair<64>([&](int block, int half) {
       const uint32_t numbered = (terms.at[block][half] & 0x7ff07ff0) | (block * 0x20002 + 0x10000);
-      largest = __hmax2(largest, bit_cast<PairOf<Element>>(numbered));
+      largest[half] = __hmax2(largest[half], bit_cast<PairOf<Element>>(numbered));
     });
-    const uint32_t pair = bit_cast<uint32_t>(largest), best = greater(pair & 0xffff, pair >> 16);
-    if (best / 16 > own_.size) own_ = {best / 16, first_ + best % 16 / 2 * 8 + best % 2};
-    first_ += 64;
+    for (int half = 0; half < 2; ++half) {
+      const uint32_t pair = bit_cast<uint32_t>(largest[half]);
+      const uint32_t best = greater(pair & 0xffff, pair >> 16);
+      if (best > own_[half].numbered) own_[half] = {best, first_column_};
+    }
+    first_column_ += 64;
   }
 
-  // Collective, and overwrites shared memory. Empty if all terms are zero.
-  __device__ std::optional<int> in_block() const {
-    Term* const of_warps = ptx::shared_pointer<Term>(ptx::shared_base());
-    const Term in_warp = own_.largest_in_warp();
-    __syncthreads();
-    if (lane_id() == 0) of_warps[threadIdx.x / kWarpSize] = in_warp;
-    __syncthreads();
-    const Term all = of_warps[lane_id() % (kBlockThreads / kWarpSize)].largest_in_warp();
-    return all.size > 0 ? std::optional<int>(all.column) : std::nullopt;
+  // Collective in the warp. For one of this lane's two rows; empty if all its terms are zero.
+  __device__ std::optional<int> of_row(int half) const {
+    const auto [numbered, first_column] = own_[half];
+    uint32_t size = numbered / 16;
+    int column = first_column + numbered % 16 / 2 * 8 + lane_column() + numbered % 2;
+    for (int lanes = 1; lanes <= 2; ++lanes) {
+      const uint32_t other_size = __shfl_xor_sync(kFullWarp, size, lanes);
+      const int other_column = __shfl_xor_sync(kFullWarp, column, lanes);
+      if (other_size > size || (other_size == size && other_column > column))
+        size = other_size, column = other_column;
+    }
+    return size > 0 ? std::optional<int>(column) : std::nullopt;
   }
 
  private:
   struct Term {
-    uint32_t size, column;
-
-    __device__ Term largest_in_warp() const {
-      const uint32_t largest = __reduce_max_sync(kFullWarp, size);
-      return {largest, __reduce_max_sync(kFullWarp, size == largest ? column : 0)};
-    }
+    uint32_t numbered;
+    int first_column;  // Of the step that it came in.
   };
 
-  Term own_{};
-  uint32_t first_ = lane_column();
+  Term own_[2] = {};
+  int first_column_ = 0;
 };
 
 }  // namespace gpuops

@@ -39,7 +39,8 @@ class GradientBlock {
   __device__ void sum_for_queries(int number) {
     const Strip strip = job_.strip(number);
     const auto at = job_.elements(strip.element);
-    const Extent extent = slab_.extent(job_, job_.bounds(at), strip.first_query);
+    const Bounds bounds = job_.bounds(at);
+    const Extent extent = slab_.extent(job_, bounds, strip.first_query);
     const Scores scores = slab_.scores(number, Slab::kLogitGradients);
     float residues[2][2] = {};
     const auto along = [&]<class Form>(Form, Range columns, const Rows& rows, int to_row,
@@ -52,16 +53,18 @@ class GradientBlock {
         first += kSlabTile;
         return true;
       };
-      HeaviestColumn<Element> heaviest;
+      HeaviestColumns<Element> heaviest;
       accumulate_products<Mma, Form>(sums_, gradients_.stages, is_needed(extent.rows), start_step,
                                      [&](const auto& terms) {
                                        if constexpr (!Form::kIsSheared)
                                          add_row_sums<Element>(residues, terms);
                                        heaviest.observe(terms);
                                      });
-      if (const auto column = heaviest.in_block(); column && has_every_term) {
+      for (int half = 0; half < 2; ++half) {
+        const std::optional<int> column = heaviest.of_row(half);
+        if (!column || !has_every_term) continue;
         const int row = columns.begin + *column + to_row;
-        if (present.contains(row)) cancel_mean(residues, rows, row);
+        if (present.contains(row)) cancel_mean(half, residues[half][0], rows, row);
       }
       return sum_column();
     };
@@ -69,21 +72,19 @@ class GradientBlock {
                                 job_.key.of(at[Job::kKey], strip.head), 0, extent.keys, true);
     // Sheared, a column is the key at which the strip's first query has that distance.
     const int to_position = job_.offset(at) - strip.first_query;
-    const Range seen = extent.keys.is_empty()
-                           ? Range{}
-                           : Range{extent.keys.begin - extent.rows + 1, extent.keys.end} &
-                                 job_.reach.distances() + strip.first_query;
+    const Range seen = seen_distances(bounds, strip.first_query) + strip.first_query;
     const Range table{0, job_.positions.rows}, found = seen & table + -to_position;
     const float of_both = along(ScoreTile<false, true>{}, found.widened<8>(),
                                 job_.positions.of(at[Job::kPositions], strip.head), to_position,
-                                table, found.size() == seen.size());
+                                found + to_position, found.size() == seen.size());
+    const float scale = job_.scale(at);
     store(gradients_.query.of(strip.element, strip.head), strip.first_query, job_.query.rows,
-          job_.scale);
+          scale);
     const auto store_bias = [&](const Heads& to, float sum) {
       std::byte* const row =
           to.of(strip.element, strip.head).block(strip.first_query / kStripRows, 0);
       if (threadIdx.x < to.bytes / sizeof(float))
-        reinterpret_cast<float*>(row)[threadIdx.x] = sum * job_.scale;
+        reinterpret_cast<float*>(row)[threadIdx.x] = sum * scale;
     };
     store_bias(gradients_.content_bias, of_keys);
     store_bias(gradients_.position_bias, of_both - of_keys);
@@ -107,7 +108,8 @@ class GradientBlock {
     }
     if (gradients_.completes_keys) {
       store((is_for_values ? gradients_.value : gradients_.key).of(element, head), first_key,
-            job_.key.rows, is_for_values ? job_.dropout.rescale : job_.scale);
+            job_.key.rows,
+            is_for_values ? job_.dropout.rescale : job_.scale(job_.elements(element)));
     }
   }
 
@@ -124,7 +126,8 @@ class GradientBlock {
                                  copy, first, gradients_.reachable.end, Slab::kLogitGradients,
                                  Slab::kForPositions)) {
       add_to(gradients_.distances.of(group * gradients_.copies.value() + copy, head),
-             tile * kStripRows, gradients_.distances.rows, job_.scale);
+             tile * kStripRows, gradients_.distances.rows,
+             job_.scale(job_.elements(group * elements)));
     }
   }
 
@@ -133,17 +136,32 @@ class GradientBlock {
     return first_row_ / Mma::kTeamRows * Mma::kTeamRows < rows;
   }
 
+  // Collective in the warp. The values of key minus query that some query of the strip sees. Rows
+  // of the positions that are outside them may hold anything.
+  __device__ Range seen_distances(const Bounds& bounds, int first_query) const {
+    Range all{kUnlimited, -kUnlimited};
+    for (int query = first_query + lane_id(); query < first_query + kStripRows;
+         query += kWarpSize) {
+      const Range own = bounds.keys_of(job_.reach, {query, query + 1}) + -query;
+      if (!own.is_empty()) all = {lesser(all.begin, own.begin), greater(all.end, own.end)};
+    }
+    all = {__reduce_min_sync(kFullWarp, all.begin), __reduce_max_sync(kFullWarp, all.end)};
+    return all.is_empty() ? Range{} : all;
+  }
+
   // A row of the logits' gradients sums to 0, so a mean that the keys share cancels. Once rounded,
-  // the row sums to a residue instead. This takes residue times the mean out again, with a key that
-  // has weight standing for it: one that has none may be of any size.
-  __device__ void cancel_mean(const float (&residues)[2][2], const Rows& rows, int row) {
-    for_each_pair<kSize>([&](int block, int half) {
-      if (block >= rows.blocks) return;
+  // the row sums to a residue instead. This takes residue times the mean out again. The key with
+  // the row's own largest term stands for the mean: a key that the row gives no weight, or cannot
+  // see, may be of any size.
+  __device__ void cancel_mean(int half, float residue, const Rows& rows, int row) {
+#pragma unroll
+    for (int block = 0; block < kSize / 8; ++block) {
+      if (block >= rows.blocks) continue;
       const float2 mean =
           widen<Element>(Pack<4>::load(rows.block(row, block) + 2 * lane_column()).words[0]);
-      sums_.at[block][half][0] -= residues[half][0] * mean.x;
-      sums_.at[block][half][1] -= residues[half][0] * mean.y;
-    });
+      sums_.at[block][half][0] -= residue * mean.x;
+      sums_.at[block][half][1] -= residue * mean.y;
+    }
   }
 
   // Adds matrix^T factor for 128 columns from `first`, over the slab's strips that have these

@@ -49,6 +49,7 @@ struct AttentionJob {
     kPositionBias,
     kOffset,
     kSequence,
+    kScale,
     kSaved,
     kCotangent,
     kInputs
@@ -59,12 +60,13 @@ struct AttentionJob {
   Heads out, rounding, softmax, cotangent;
   const int32_t* offsets;
   const Sequence* sequences;
+  const float* scales;                  // Null if all have `fixed_scale`.
   Indexer<uint32_t, kInputs> elements;  // From a batch element of the result to each input's.
   Divisor<uint32_t> heads, strips_per_head;
   int64_t batch, strips;
   int strip_rows;
   Reach reach;
-  float scale, log2_scale;
+  float fixed_scale;
   Dropout dropout;
   int shared_bytes;  // That a block may have.
 
@@ -82,12 +84,12 @@ struct AttentionJob {
         cotangent(cotangent, whole[1]),
         offsets(reinterpret_cast<const int32_t*>(p.offset.data)),
         sequences(reinterpret_cast<const Sequence*>(p.sequences.data)),
+        scales(reinterpret_cast<const float*>(p.scales.data)),
         elements(batch_layout(p, saved, cotangent, whole)),
         heads(whole[1]),
         batch(whole.leading(3).count()),
         reach(p.reach),
-        scale(p.scale),
-        log2_scale(p.scale * std::numbers::log2e),
+        fixed_scale(p.fixed_scale),
         dropout(p.dropout_rate),
         shared_bytes(p.path == Path::kSmallest ? kLeastSharedBytes : max_shared_bytes()) {
     cut_into_strips(kStripRows);
@@ -106,7 +108,7 @@ struct AttentionJob {
         return std::array{inputs.shape.leading(3).broadcast_stride(axis)...};
       };
       return strides(p.query, p.key, p.value, p.positions, p.content_bias, p.position_bias,
-                     p.offset, p.sequences, saved.out, cotangent);
+                     p.offset, p.sequences, p.scales, saved.out, cotangent);
     });
   }
 
@@ -120,6 +122,15 @@ struct AttentionJob {
     const Sequence& sequence = sequences[at[kSequence]];
     return {clamp(sequence.queries, 0, query.rows),
             {clamp(sequence.first_key, 0, key.rows), clamp(sequence.keys, 0, key.rows)}};
+  }
+
+  __device__ float scale(const Elements& at) const {
+    return scales ? __ldg(scales + at[kScale]) : fixed_scale;
+  }
+
+  // Collective in the warp: through a shuffle, so that the compiler keeps one copy for all lanes.
+  __device__ float log2_scale(const Elements& at) const {
+    return __shfl_sync(kFullWarp, scale(at) * std::numbers::log2e_v<float>, 0);
   }
 
   // Beyond these limits no position is in reach either.

@@ -74,6 +74,17 @@ class KeyWalk {
 
   __device__ bool is_last(int first_key) const { return first_key + kKeys == team_columns_.end; }
 
+  // Replaces the entries for the keys that this lane's rows do not see, in the step from `first`.
+  __device__ void mask(Sums<kKeys>& scores, int first, float hidden) const {
+    if (seen_by_warp_.begin <= first && first + kKeys <= seen_by_warp_.end) return;
+    for_each_pair<kKeys>([&](int block, int half) {
+      const Range columns = seen_[half] + -(first + lane_column());
+      for (int i = 0; i < 2; ++i) {
+        if (!columns.contains(8 * block + i)) scores.at[block][half][i] = hidden;
+      }
+    });
+  }
+
   // Collective. For each step calls beside(tile of values), which starts one product that may
   // run during the skew, and then use(first key, unscaled logits, tile of values). If the team sees
   // none of a step's keys, it calls skip(first key) instead.
@@ -93,7 +104,7 @@ class KeyWalk {
         Sums<kKeys> logits;
         compute(logits, band, for_keys, for_positions, beside);
         rings_.release();
-        mask(logits, first_key);
+        mask(logits, first_key, -INFINITY);
         use(first_key, logits, rings_.values());
       } else {
         rings_.release();
@@ -131,16 +142,6 @@ class KeyWalk {
     Mma::template start_dot<true>(logits, for_keys, keys);
     Mma::finish(logits);
     if constexpr (!Mma::kIsAsynchronous) beside(rings_.values());
-  }
-
-  __device__ void mask(Sums<kKeys>& logits, int first) const {
-    if (seen_by_warp_.begin <= first && first + kKeys <= seen_by_warp_.end) return;
-    for_each_pair<kKeys>([&](int block, int half) {
-      const Range columns = seen_[half] + -(first + lane_column());
-      for (int i = 0; i < 2; ++i) {
-        if (!columns.contains(8 * block + i)) logits.at[block][half][i] = -INFINITY;
-      }
-    });
   }
 
   const Job& job_;

@@ -56,6 +56,10 @@ __global__ void __launch_bounds__(kBlockThreads, Mma::kResidentBlocks)
     softmax[half] =
         bit_cast<float2>(Pack<8>::load(rows.block(walk.first_row + 8 * half + lane_row(), 0)));
   }
+  // A row has all its weight on one key if the sum of its weights, relative to the largest, is 1.
+  const bool has_one_hot_row = __any_sync(kFullWarp, (walk.sees_any[0] && softmax[0].y == 0) ||
+                                                         (walk.sees_any[1] && softmax[1].y == 0));
+  const float log2_scale = job.log2_scale(at);
   const auto queries = walk.load_queries(strip, at);
   if (part == 0) {
     queries.for_keys.store(slab.factor(number, Slab::kForKeys), first_row, extent.rows);
@@ -81,9 +85,11 @@ __global__ void __launch_bounds__(kBlockThreads, Mma::kResidentBlocks)
   const auto differentiate = [&](int first_key, Sums<kKeys>& logits, uint32_t) {
     for_each_pair<kKeys>([&](int block, int half) {
       for (float& x : logits.at[block][half])
-        x = ptx::exp2((x - softmax[half].x) * job.log2_scale - softmax[half].y);
+        x = ptx::exp2((x - softmax[half].x) * log2_scale - softmax[half].y);
     });
     Mma::finish(slopes);
+    // A hidden value may be large enough to overflow its product, and 0 times that is NaN.
+    walk.mask(slopes, first_key, 0);
     Operand<kKeys> weights = narrow<Element>(logits);
     if (job.dropout.threshold != 0) {
       job.dropout.draw<kKeys>(job.sequences[at[job.kSequence]].seed, strip.head, walk.first_row,
@@ -95,6 +101,13 @@ __global__ void __launch_bounds__(kBlockThreads, Mma::kResidentBlocks)
                               });
     }
     write(Slab::kWeights, first_key, weights);
+    if (has_one_hot_row) {
+      // The gradient of that key's logit is a difference of two equal sums. It would come out as
+      // their rounding error, which the large queries that make rows one-hot would then multiply.
+      for_each_pair<kKeys>([&](int block, int half) {
+        for (float& x : logits.at[block][half]) x = x == 1 ? 0 : x;
+      });
+    }
     for_each_pair<kKeys>([&](int block, int half) {
       for (int i = 0; i < 2; ++i)
         logits.at[block][half][i] *= slopes.at[block][half][i] * job.dropout.rescale - mean[half];

@@ -54,13 +54,19 @@ struct FarPairs {
   using Offset = decltype(std::declval<Reader>().count());
   static constexpr int kLanes = Reader::kLanes;
 
-  IsFar<R> is_far;
+  IsFar<R> fixed;
+  const Tolerances<R>* on_device;  // Null, or what replaces the tolerances in `fixed`.
   Reader reader;
 
   __host__ __device__ Offset count() const { return reader.count(); }
   // A broadcast input may be large, so its reads start early too.
   __device__ auto start(Offset at) const { return reader.finish(at, reader.start(at)); }
   __device__ uint32_t finish(Offset, const typename Reader::Packs& packs) const {
+    IsFar<R> is_far = fixed;
+    if (on_device) {
+      is_far.relative = __ldg(&on_device->relative);
+      is_far.absolute = __ldg(&on_device->absolute);
+    }
     return reader.apply(packs, [&](const auto& a, const auto& b) {
       uint32_t bits = 0;
 #pragma unroll
@@ -73,16 +79,19 @@ struct FarPairs {
 
 }  // namespace
 
-cudaError_t all_close(const Array& a, const Array& b, Shape shape, int axes, Tolerance tolerance,
+cudaError_t all_close(const Array& a, const Array& b, Shape shape, int axes, Closeness closeness,
                       const Array& out, cudaStream_t stream) {
   if (shape.count() == 0) return cudaMemsetAsync(out.data, true, out.bytes(), stream);
   ReducedAxis axis{out.shape.count(), shape.stride(axes), 1, {}};
   axis.results.add({axis.outer, {1}});
   const auto run = [&]<class T, class R>(T, R) {
-    const IsFar<R> is_far{R(tolerance.relative), R(tolerance.absolute), tolerance.equal_nan};
+    const IsFar<R> is_far{R(closeness.tolerances.relative), R(closeness.tolerances.absolute),
+                          closeness.equal_nan};
+    const Tolerances<R>* on_device =
+        closeness.on_device ? closeness.on_device->template in<R>() : nullptr;
     const auto count = [&]<class Reader>(const Reader& reader) {
       using Hits = FarPairs<T, R, Reader>;
-      return count_hits(Hits{is_far, reader}, axis,
+      return count_hits(Hits{is_far, on_device, reader}, axis,
                         Tally<typename Hits::Offset>(out, /*says_none=*/true, axis), stream);
     };
     return dispatch_reader<bool(T, T)>(shape, count, a, b);

@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(kBlockThreads, sizeof(T) < 8 ? 3 : 2)
   const S* table = sum_into_table<S, kChannels>(piece.begin, piece.end, bins, load);
 
   const auto rows = buckets.rows_of(piece.bucket);
-  out.data += rows.first * width;
+  out = out.from(rows.first * width);
   write_table(
       rows.count * kChannels, out, piece.slot == Piece::kNone ? nullptr : partials.row(piece.slot),
       [&](uint32_t i) { return table[i]; },

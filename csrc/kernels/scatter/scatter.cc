@@ -26,7 +26,7 @@ ScatterJob describe(const Scatter& scatter, cudaStream_t stream) {
           is_looked_up ? 0 : updates.broadcast_stride(axis) * parts, sources.broadcast_stride(axis),
           weights.broadcast_stride(axis)}});
   }
-  job.dtype = is_complex ? DType{Kind::kFloat, scatter.out.dtype.bytes / 2} : scatter.out.dtype;
+  job.dtype = is_complex ? DType{Kind::kFloat, scatter.out.dtype.bytes / 2} : scatter.updates.dtype;
   job.step = out.stride(scatter.axis) * parts;
   job.source_step = updates.stride(scatter.axis) * parts;
   job.stream = stream;

@@ -29,6 +29,7 @@ struct WeightedRows {
 // out[..., indices[..., j, ...], ...] is the sum of updates[..., j, ...] over j, and over each axis
 // on which `out` has size 1. Inputs broadcast. The order of the sum depends only on the inputs.
 struct Scatter {
+  // `out` has the dtype of `updates`; or, given an operand and f32 updates, a half-precision one.
   Array updates, indices, out;
   std::optional<WeightedRows> weighted;
   const std::byte* operand;  // What the sums are added to: null, `out` itself or an array like it.

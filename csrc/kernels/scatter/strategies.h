@@ -15,14 +15,16 @@ struct ScatterJob : Scatter {
 
   // Of the terms, innermost first. The output's stride is 0 along those that are summed.
   std::vector<Axis> axes;
-  int indexed_axis;  // In `axes`.
-  DType dtype;
+  int indexed_axis;     // In `axes`.
+  DType dtype;          // Of the terms.
   int64_t step;         // In the output, from one position of the indexed axis to the next.
   int64_t source_step;  // The same in `updates`, for weighted rows.
   cudaStream_t stream;
 
   Indices positions() const { return Indices(indices, out.shape[axis], mode); }
-  int64_t out_elements() const { return out.bytes() / dtype.bytes; }
+  int64_t out_elements() const {
+    return out.shape.count() * (out.dtype.kind == Kind::kComplex ? 2 : 1);
+  }
   bool is_presorted() const { return method >= ScatterMethod::kPresorted; }
   bool accumulates() const { return operand != nullptr; }
 

@@ -105,25 +105,26 @@ struct Strip {
   __device__ void prefetch(const Output<T>& out, int64_t target) const {
     for (int i = 0; i < (kIsVector ? 1 : kCount); ++i) {
       if (out.accumulates && i < count)
-        asm volatile("prefetch.global.L1 [%0];" ::"l"(out.data + target + first + i * step));
+        asm volatile("prefetch.global.L1 [%0];" ::"l"(out.from(target + first + i * step).data));
     }
   }
 
   __device__ void write(const Output<T>& out, int64_t target, const Sums& sums) const {
     if constexpr (kIsVector) {
       if (count == 0) return;
-      T* const address = out.data + target + first;
-      const Values old = out.accumulates ? Values::read(address) : Values{};
-      Values values;
+      if (!out.is_narrower()) {
+        std::byte* const address = out.from(target + first).data;
+        const Values old = out.accumulates ? Values::read(address) : Values{};
+        Values values;
 #pragma unroll
-      for (int i = 0; i < kCount; ++i)
-        values.set(i, to_pack(T(S(old.template get<T>(i)) + sums.of[i])));
-      values.store(address);
-    } else {
-      int32_t places[kCount];
-      for (int i = 0; i < kCount; ++i) places[i] = i < count ? i * step : kOutside<int32_t>;
-      Output<T>{out.data + target + first, out.accumulates}.write(places, sums.of);
+        for (int i = 0; i < kCount; ++i)
+          values.set(i, to_pack(T(S(old.template get<T>(i)) + sums.of[i])));
+        return values.store(address);
+      }
     }
+    int32_t places[kCount];
+    for (int i = 0; i < kCount; ++i) places[i] = i < count ? i * step : kOutside<int32_t>;
+    out.from(target + first).write(places, sums.of);
   }
 
   __device__ void write_partial(S* row, const Sums& sums) const {

@@ -51,20 +51,16 @@ def check_shapes(shapes: dict[str, tuple[Any, ...]]) -> None:
         )
 
 
-def split_scale(scale: Any, size: Any) -> tuple[float, Any]:
-    """The kernels' scale, which is static and positive, and any factor left for the queries."""
-    if scale is None and arguments.is_symbolic(size):
-        raise ValueError(f"{NAME}: scale must be given for heads of symbolic size {size}")
-    usual = 1.0 if arguments.is_symbolic(size) else max(size, 1) ** -0.5
-    value = arguments.as_host_or_device(NAME, "scale", usual if scale is None else scale)
+def as_scale(scale: Any, size: Any) -> Any:
+    """A JAX scalar as it is, a number on the host as a float, and None for the default."""
+    if scale is None:
+        if arguments.is_symbolic(size):
+            raise ValueError(f"{NAME}: scale must be given for heads of symbolic size {size}")
+        return None
+    value = arguments.as_host_or_device(NAME, "scale", scale)
     if value.ndim != 0 or value.dtype.kind == "c":
         raise ValueError(f"{NAME}: scale must be a real scalar; got {scale!r}")
-    if value.dtype == object:
-        value = np.asarray(arguments.as_float(NAME, "scale", value))
-    if not arguments.is_traced(value) and 1e-30 < abs(known := float(value)) < 1e30:
-        return abs(known), None if known > 0 else -1
-    # A factor near 1 keeps half-precision queries, and their gradients, in range.
-    return usual, value.astype(np.promote_types(value.dtype, np.float32)) / usual
+    return value if isinstance(value, jax.Array) else arguments.as_float(NAME, "scale", value)
 
 
 def _count(name: str, value: Any, least: int = 0) -> int:
@@ -79,9 +75,9 @@ def as_reach(cached: Any, is_causal: Any, window: Any, chunk_size: Any, left_chu
     if window is not None:
         sides = [
             _count("local_window_size", side)
-            for side in arguments.as_ints(NAME, "local_window_size", window)
+            for side in arguments.as_ints(NAME, "local_window_size", window, most=2)
         ]
-        if len(sides) not in (1, 2):
+        if not sides:
             raise ValueError(f"{NAME}: local_window_size must be an int or a pair; got {window!r}")
         reach = reach._replace(left=sides[0], right=sides[-1])
     if arguments.as_flag(NAME, "is_causal", is_causal):

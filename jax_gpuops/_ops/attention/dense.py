@@ -8,14 +8,14 @@ import numpy as np
 from jax import lax
 
 from jax_gpuops._core import sums
-from jax_gpuops._core.implementation import Choice
+from jax_gpuops._core.implementation import choose
 from jax_gpuops._ops.attention.checks import NAME
 from jax_gpuops._ops.attention.problem import DIFFERENTIABLE, Options, Problem, Reach
 from jax_gpuops._ops.diagonal import diag_gather_p
 
 
 def attend(problem: Problem, options: Options) -> jax.Array:
-    query, key, value, positions, content_bias, position_bias, offset, sequences = problem
+    query, key, value, positions, content_bias, position_bias, offset, sequences, scale = problem
     dtype, wide = query.dtype, sums.accumulator_dtype(query.dtype)
     operand_dtype = wide if dtype.itemsize == 1 else dtype
     (queries, heads, size), keys = query.shape[-3:], key.shape[-3]
@@ -42,16 +42,20 @@ def attend(problem: Problem, options: Options) -> jax.Array:
         jnp.where(is_seen, value, 0),
     )
 
-    band = diag_gather_p(
-        scores(position_bias, positions), offset, width=keys, known=None, choice=Choice(NAME, "xla")
-    )
-    logits = jnp.where(
-        seen, (scores(content_bias, key) + band) * options.scale, jnp.finfo(wide).min
-    )
+    # Positions that are not finite are cleared too. Their scores are made NaN apart from the
+    # product, so that only the pairs that use such a row are affected.
+    nan_if_not_finite = (lax.stop_gradient(positions).astype(wide) * 0).sum(-1)
+    position_scores = scores(position_bias, jnp.where(jnp.isfinite(positions), positions, 0))
+    for_each_head = jnp.repeat(nan_if_not_finite.mT, heads // positions.shape[-2], -2)
+    position_scores += for_each_head[..., None, :]
+    band = diag_gather_p(position_scores, offset, width=keys, choice=choose(NAME, "xla"))
+    logits = jnp.where(seen, (scores(content_bias, key) + band) * scale, jnp.finfo(wide).min)
     weights = jax.nn.softmax(logits) if keys != 0 else logits
+    # A hidden key's weight is 0 already. The gradient of that weight may overflow, and ends here.
+    counts = seen
     if options.dropout_rate:
-        kept = _kept(sequences, heads, queries, keys, options.dropout_rate)
-        weights = jnp.where(kept, weights, 0)
+        counts &= _kept(sequences, heads, queries, keys, options.dropout_rate)
+    weights = jnp.where(counts, weights, 0)
     groups = value.shape[-2]
     grouped = weights.reshape(*weights.shape[:-3], groups, heads // groups, queries, keys)
     out = product("...kgts,...skd->...tkgd", grouped, value) / (1 - options.dropout_rate)

@@ -1,7 +1,7 @@
 """relative_attention, which brings its arguments to the canonical form."""
 
 import math
-from functools import partial, reduce
+from functools import reduce
 from typing import Any, Literal
 
 import jax
@@ -12,6 +12,8 @@ from jax import lax
 from jax_gpuops._core import arguments, sharding, sums
 from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.implementation import Choice, Implementation, choose
+from jax_gpuops._core.operation import lenient_promotion
+from jax_gpuops._core.staging import jitted, small_operand
 from jax_gpuops._ops import modes
 from jax_gpuops._ops.attention import checks
 from jax_gpuops._ops.attention.checks import LENGTHS, NAME
@@ -23,6 +25,8 @@ from jax_gpuops._ops.attention.problem import (
 )
 
 _PATHS = {"cuda_portable": Path.PORTABLE, "cuda_smallest": Path.SMALLEST}
+# The kernels take a positive scale, far enough from f32's limits that they can multiply by it.
+_LEAST_SCALE, _MOST_SCALE = 1e-30, 1e30
 
 
 def relative_attention(
@@ -65,7 +69,7 @@ def relative_attention(
       position_bias: `(H, D)`.
       offset: `z - (S - T)`, if row `z` of `positions` is distance 0. It may be traced. The default
         is `T - 1`, which needs `R` to be `S`, `S + T - 1` or `2S - 1`.
-      scale: `D ** -0.5` by default.
+      scale: `D ** -0.5` by default. It may be traced, and is differentiable.
       query_seq_lengths: `(B,)`; the queries from there on are padding.
       key_value_seq_lengths: `(B,)`; the keys from there on are padding.
       key_value_seq_starts: `(B,)`; the keys before it are padding.
@@ -107,16 +111,19 @@ def relative_attention(
     checks.check_shapes({name: np.shape(x) for name, x in (floats | integers).items()})
     (_, queries, _, size), keys = floats["query"].shape, floats["key"].shape[1]
 
-    static_scale, factor = checks.split_scale(scale, size)
+    scale = checks.as_scale(scale, size)
+    is_known_positive = type(scale) is float and _LEAST_SCALE < scale < _MOST_SCALE
+    if type(scale) is float:
+        dtype = np.float64 if choice.x64 else np.float32
+        scale = small_operand(floats["query"], np.asarray, scale, dtype)
     options = Options(
         checks.as_reach(keys - queries, is_causal, local_window_size, chunk_size, left_chunks),
-        static_scale,
         checks.as_dropout_rate(dropout_rate, dropout_key),
         path,
         jax.config.jax_default_matmul_precision,  # type: ignore[attr-defined]
     )
     dropout_key = dropout_key if options.dropout_rate else None
-    return _attend(floats, integers, factor, dropout_key, options, choice)
+    return _attend(floats, integers, scale, dropout_key, is_known_positive, options, choice)
 
 
 def _given(**values: Any) -> dict[str, Any]:
@@ -152,6 +159,20 @@ def _sequences(
     return reduce(lax.add, (x[:, None, None, None] * place for x, place in terms))
 
 
+def _split_scale(scale: jax.Array, usual: float) -> tuple[jax.Array, jax.Array]:
+    """A positive scale for the logits, and the factor that is left for the queries.
+
+    The factor is 1 or -1, and so changes no query's size, unless the scale is 0 or extreme. It
+    carries the scale's derivatives.
+    """
+    known = lax.stop_gradient(scale)
+    is_usable = (abs(known) > _LEAST_SCALE) & (abs(known) < _MOST_SCALE)
+    size = jnp.where(is_usable, abs(known), usual)
+    # Not `scale / size`, which a GPU's approximate division may leave just short of 1.
+    sign = jnp.sign(known) + (scale - known) / size
+    return size, jnp.where(is_usable, sign, scale / size)
+
+
 def _times(x: jax.Array, factor: jax.Array) -> jax.Array:
     # Only where it is finite, or a NaN in padding would reach the factor's gradient.
     wide, is_finite = sums.accumulator_dtype(x.dtype), jnp.isfinite(x)
@@ -159,13 +180,14 @@ def _times(x: jax.Array, factor: jax.Array) -> jax.Array:
     return jnp.where(is_finite, product.astype(x.dtype), x)
 
 
-@partial(jax.jit, static_argnums=(4, 5))
-@jax.numpy_rank_promotion("allow")
+@jitted(4, 5, 6)
+@lenient_promotion()
 def _attend(
     floats: dict[str, jax.Array],
     integers: dict[str, jax.Array],
-    factor: jax.Array | None,
+    scale: jax.Array | None,
     dropout_key: jax.Array | None,
+    is_known_positive: bool,
     options: Options,
     choice: Choice,
 ) -> jax.Array:
@@ -175,13 +197,19 @@ def _attend(
         raise TypeError(f"{NAME}: query must have a real float dtype; got {dtype}")
     arrays = dict.fromkeys(("content_bias", "position_bias"), jnp.zeros((heads, size), dtype))
     arrays |= {name: arguments.cast_within_kind(NAME, name, x, dtype) for name, x in floats.items()}
-    if factor is not None:
+    usual = 1.0 if arguments.is_symbolic(size) else max(size, 1) ** -0.5
+    is_split = scale is not None and not is_known_positive
+    scale = jnp.asarray(usual if scale is None else scale, sums.accumulator_dtype(dtype))
+    if is_split:
+        scale, factor = _split_scale(scale, usual)
         for name in ("query", "content_bias", "position_bias"):
             arrays[name] = _times(arrays[name], factor)
     key, value = arrays["key"], arrays["value"]
     if key.shape[2] != value.shape[2]:
         common = math.lcm(key.shape[2], value.shape[2])
-        key, value = (jnp.repeat(x, common // x.shape[2], 2) for x in (key, value))
+        key, value = (
+            jnp.repeat(sharding.unsharded(x, [2]), common // x.shape[2], 2) for x in (key, value)
+        )
     offset = (
         _saturated(integers["offset"])
         if "offset" in integers
@@ -194,6 +222,7 @@ def _attend(
         value,
         *(arguments.with_rank(x, 4) for x in shared),
         _sequences(integers, dropout_key, arrays),
+        arguments.with_rank(scale, 4),
         options=options,
         saves=False,
         choice=choice,

@@ -50,7 +50,6 @@ def _with_padded_heads(problem: Problem) -> Problem:
 def _attributes(options: Options) -> dict[str, Any]:
     return {
         "reach": np.array(options.reach, np.int64),
-        "scale": np.float32(options.scale),
         "dropout_rate": np.float32(options.dropout_rate),
         "path": int(options.path),
     }

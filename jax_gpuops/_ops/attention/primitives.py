@@ -81,9 +81,10 @@ def _tangent_transpose_rule(cotangent: jax.Array, *operands: Any, **params: Any)
     known, tangents = operands[:-DIFFERENTIABLE], operands[-DIFFERENTIABLE:]
     avals = [x.aval if is_undefined_primal(x) else x for x in tangents]
     problem = Problem(*known[:OPERANDS])
-    # The kernels sum the positions' gradient over the last batch axes that share them.
+    # The kernels sum the positions' gradient over the last batch axes that share them, and
+    # the scale.
     shared = lax.broadcast_shapes(
-        *(x.shape[:-3] for x in (problem.positions, problem.offset, avals[3]))
+        *(x.shape[:-3] for x in (problem.positions, problem.offset, problem.scale, avals[3]))
     )
     summed = next((i for i, size in enumerate(reversed(shared)) if size != 1), len(shared))
     gradients = _gradients_p(*known, cotangent, summed=summed, **params)

@@ -21,6 +21,7 @@ class Problem(NamedTuple):
     offset: Any  # (..., 1, 1, 1) int32.
     # (..., 1, 1, 5) int32: the count of queries, the first key, the count of keys, and a seed.
     sequences: Any
+    scale: Any  # (..., 1, 1, 1), positive, in the dtype of the logits.
 
 
 OPERANDS = len(Problem._fields)
@@ -48,7 +49,6 @@ class Path(enum.IntEnum):
 
 class Options(NamedTuple):
     reach: Reach
-    scale: float  # Positive.
     dropout_rate: float
     path: Path
     precision: str | None  # Of the XLA lowering's products, as set when the call was traced.
