@@ -2,12 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-# JAX's CUDA plug-in is installed where there is an NVIDIA driver.
-EXTRAS := test,lint,docs$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda13)
+# The major version of CUDA that the NVIDIA driver supports; empty without a GPU.
+CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]* Version *: *\([0-9]*\).*/\1/p')
+ifeq ($(CUDA),)
+# No kernel will run, so one architecture is enough to test what calls them.
+CUDAARCHS ?= 80-real
+export CUDAARCHS
+EXTRAS := test,lint,docs
+else
+EXTRAS := test,lint,docs,$(if $(filter 12,$(CUDA)),cuda12,cuda13)
+endif
 NATIVE_SOURCES := $(shell find csrc cmake -type f) CMakeLists.txt pyproject.toml
 CXX_SOURCES := $(shell find csrc tests/native -type f)
 
-.PHONY: demo test lint format benchmark sweep docs
+.PHONY: demo test lint format benchmark sweep docs wheel
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/demo.py
@@ -23,6 +31,9 @@ sweep: $(VENV)/installed
 
 docs: $(VENV)/installed
 	$(BIN)/mkdocs build --strict
+
+wheel:
+	scripts/build-wheel
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check

@@ -1,5 +1,6 @@
 """Fast, reproducible CUDA kernels as JAX primitives."""
 
+from jax_gpuops._core.implementation import default_implementation
 from jax_gpuops._ops.attention.function import relative_attention
 from jax_gpuops._ops.bag import embedding_bag
 from jax_gpuops._ops.close import allclose
@@ -22,6 +23,7 @@ __all__ = [
     "compress",
     "concatenate",
     "count_nonzero",
+    "default_implementation",
     "diag_gather",
     "diag_scatter",
     "embedding_bag",

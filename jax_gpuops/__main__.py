@@ -8,7 +8,8 @@ from pathlib import Path
 import jax
 
 from jax_gpuops import _self_check
-from jax_gpuops._core import native
+from jax_gpuops._core import machine, native
+from jax_gpuops._core.implementation import choose
 
 
 def _versions() -> str:
@@ -21,15 +22,18 @@ def _versions() -> str:
 
 
 def _default_implementation() -> str:
-    device = jax.devices()[0]
-    if "cuda" not in device.client.platform_version.lower():
+    if chosen := choose("", None).implementation:
+        return f"{chosen}, because JAX_GPUOPS_IMPLEMENTATION says so"
+    if not machine.local_gpus():
         return (
-            f"xla, because JAX's default device ({device.device_kind}) is not an NVIDIA GPU. "
-            "To use one, install the cuda13 extra and a driver for CUDA 13"
+            f"xla, because JAX's default device ({jax.devices()[0].device_kind}) is not an NVIDIA "
+            "GPU. To use one, install the cuda12 or cuda13 extra, whichever its driver supports"
         )
+    if cause := machine.why_no_kernels():
+        return f"xla, because {cause}"
     if native.problem:
         return f"an error, because {native.problem}"
-    return "cuda, because JAX's default device is an NVIDIA GPU"
+    return "cuda, because JAX's default device is an NVIDIA GPU that the kernels support"
 
 
 def main() -> int:

@@ -54,12 +54,10 @@ def _cases() -> dict[str, tuple[tuple[Any, ...], Any]]:
 
 def run() -> Iterator[tuple[str, str | None]]:
     """Yields each function's name, and what went wrong if anything did."""
-    cases = _cases()
-    for name in ops.__all__:
-        arguments, expected = cases[name]
+    for name, (arguments, expected) in _cases().items():
         try:
             matches = np.array_equal(getattr(ops, name)(*arguments), expected)
-        except RuntimeError as error:
+        except (RuntimeError, ValueError) as error:
             yield name, str(error)
         else:
             yield name, None if matches else "the result differs from NumPy's"

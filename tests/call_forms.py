@@ -71,7 +71,7 @@ with_scalar(
     "concatenate",
     lambda f, x: f([x, 1.0], None),
     X,
-    reference=lambda xs, axis: np.append(*xs).astype(xs[0].dtype),
+    reference=lambda xs, axis: np.append(xs[0], np.float32(xs[1])),
 )
 
 with_keys("gather", lambda f, keys, i: f(keys, i), KEYS, IDS)

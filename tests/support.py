@@ -1,5 +1,6 @@
 """Inputs, references and assertions that the test files share."""
 
+import contextlib
 import re
 
 import jax
@@ -7,10 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import jax_gpuops as ops
 from jax_gpuops._core import native
 
 HAS_GPU = jax.default_backend() == "gpu"
 IMPLEMENTATIONS = ["xla", "cuda"] if HAS_GPU else ["xla"]
+
+# The public functions that take arrays.
+FUNCTIONS = sorted(set(ops.__all__) - {"default_implementation"})
 
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 FLOATS = [np.dtype(t) for t in (np.float16, jnp.bfloat16, np.float32, np.float64)]
@@ -120,6 +125,14 @@ def map_in_numpy(function, operands, in_axes):
         for i in range(size)
     )
     return jax.tree.map(lambda *xs: np.stack(xs), *(function(*example) for example in examples))
+
+
+@contextlib.contextmanager
+def expecting_capture():
+    """Fails unless XLA records one of our calls into a CUDA graph meanwhile."""
+    before = native.module.count_captured_calls()
+    yield
+    assert native.module.count_captured_calls() > before
 
 
 def spec(shape, dtype=np.float32):

@@ -284,10 +284,10 @@ def test_dropout_mask_does_not_depend_on_the_batch_size(implementation):
 
 @pytest.mark.filterwarnings("ignore")  # From flax, torch and transformers.
 @pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16])
-def test_layer_matches_parakeet(monkeypatch, dtype):
-    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)
-    torch = pytest.importorskip("torch")
-    parakeet = pytest.importorskip("transformers.models.parakeet.modeling_parakeet")
+def test_layer_matches_parakeet(monkeypatch, import_peer, dtype):
+    nnx = import_peer("flax.nnx")
+    torch = import_peer("torch")
+    parakeet = import_peer("transformers.models.parakeet.modeling_parakeet")
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "examples/fastconformer")
     from encoder import SelfAttention, Size, sinusoids
 

@@ -22,9 +22,8 @@ def test_demo_names_the_implementation(capsys):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # From flax and optax.
-def test_embedding_model_learns_and_repeats(capsys):
-    # flax can lag behind the newest jax.
-    pytest.importorskip("flax.nnx", exc_type=ImportError)
+def test_embedding_model_learns_and_repeats(capsys, import_peer):
+    import_peer("flax.nnx")
     ours, theirs = run("train_embedding.py", capsys).splitlines()[1:]
     assert ours.endswith("bit-identical")
     our_loss, their_loss = (float(line.split()[2].rstrip(",")) for line in (ours, theirs))
@@ -33,8 +32,8 @@ def test_embedding_model_learns_and_repeats(capsys):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # From flax.
-def test_encoder_agrees_with_jax_and_when_streaming(capsys, monkeypatch):
-    pytest.importorskip("flax.nnx", exc_type=ImportError)
+def test_encoder_agrees_with_jax_and_when_streaming(capsys, monkeypatch, import_peer):
+    import_peer("flax.nnx")
     # The small model, on a GPU too. The example exits if a difference is too large.
     monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
     with jax.default_matmul_precision("highest"):

@@ -239,7 +239,7 @@ def test_gradient_sums_in_f32(gather):
         (([1], [0], 1), {}, ValueError, r"axis must be in \[-1, 1\) .* rank 1; got 1"),
         ((1, [0]), {}, ValueError, "rank 0"),
         (([1], [0], None), {}, TypeError, "axis must be a static integer; got None"),
-        (([1], [0]), {"mode": "drop"}, ValueError, "mode must be one of .*'wrap'.*; got 'drop'"),
+        (([1], [0]), {"mode": "edge"}, ValueError, "mode must be one of .*'wrap'.*; got 'edge'"),
         (([1], [0]), {"implementation": "gpu"}, ValueError, "implementation must be .*; got 'gpu'"),
         ((np.uint8([1]), [0]), {"fill_value": 256}, ValueError, "a value of uint8; got 256"),
         (([1], [0]), {"fill_value": np.nan}, ValueError, "a value of int32; got nan"),

@@ -13,7 +13,7 @@ import pytest
 
 import jax_gpuops as ops
 from jax_gpuops import __main__ as diagnostics
-from support import HAS_GPU, needs_cuda_build
+from support import FUNCTIONS, HAS_GPU, needs_cuda_build
 
 ROOT = Path(__file__).parents[1]
 LOWER_FOR_CUDA = """
@@ -27,7 +27,7 @@ def test_diagnostics(capsys):
     assert diagnostics.main() == 0
     output = capsys.readouterr().out
     assert f"None runs:     {'cuda' if HAS_GPU else 'xla'}, because" in output
-    assert output.count(" ok\n") == len(ops.__all__)
+    assert output.count(" ok\n") == len(FUNCTIONS)
 
 
 def test_diagnostics_fail_on_a_mismatch(capsys, monkeypatch):
@@ -63,7 +63,7 @@ def test_unusable_native_module_is_an_error_on_a_gpu(tmp_path, extra_file, messa
     ("status", "message"),
     [
         (209, "no code for this GPU.*built for.*CUDAARCHS"),
-        (35, "driver is too old.*needs 1.*Update the driver"),
+        (35, "driver is too old.*made with 1.*Update the driver"),
         (222, "driver is too old"),
         (2, "cudaErrorMemoryAllocation"),
     ],

@@ -66,8 +66,8 @@ def trace_long_axis(mode):
 
 
 def compile_all():
-    for target, handler in native.handlers.items():
-        jax.ffi.register_ffi_target(target, handler, platform="cpu")
+    for target, stages in native.handlers.items():
+        jax.ffi.register_ffi_target(target, stages["execute"], platform="cpu")
     with ThreadPoolExecutor(8) as pool:
         compiled = {
             str((*program, mode)): pool.submit(

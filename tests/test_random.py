@@ -6,10 +6,10 @@ import jax
 import numpy as np
 import pytest
 
-import jax_gpuops as ops
 from call import under_vmap
 from calls import RANDOM_CALLS
 from draw import Draw
+from support import FUNCTIONS
 
 NAMES = sorted(RANDOM_CALLS)
 
@@ -20,7 +20,7 @@ def pytest_generate_tests(metafunc):
 
 
 def test_every_function_has_an_entry():
-    assert sorted(ops.__all__) == NAMES
+    assert FUNCTIONS == NAMES
 
 
 def maybe_mapped(draw, call):

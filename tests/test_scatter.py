@@ -22,6 +22,7 @@ from support import (
     assert_rounds,
     assert_same_bits,
     cuda_lowering,
+    expecting_capture,
     map_in_numpy,
     needs_cuda_build,
     random_array,
@@ -301,9 +302,10 @@ def test_replay_in_a_cuda_graph(segment_sum, kernel, problem):
     data, ids, size = inputs(problem)
     options = {"xla_gpu_graph_min_graph_size": 1}
     replayed = jax.jit(partial(segment_sum, num_segments=size), compiler_options=options)
-    for shift in range(4):
-        ids = np.roll(ids, shift)
-        assert_rounds(replayed(data, ids), references.segment_sum(data, ids, size), data.dtype)
+    with expecting_capture():
+        for shift in range(4):
+            ids = np.roll(ids, shift)
+            assert_rounds(replayed(data, ids), references.segment_sum(data, ids, size), data.dtype)
 
 
 def test_sort_scratch_depends_on_the_rows_not_their_width():

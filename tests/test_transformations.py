@@ -16,7 +16,7 @@ import jax_gpuops as ops
 from call import BATCH
 from calls import CALLS, every_call, every_differentiable_call
 from jax_gpuops._core import native
-from support import assert_close, custom_calls, needs_cuda_build, spec
+from support import assert_close, custom_calls, expecting_capture, needs_cuda_build, spec
 
 
 def rolled(call, shift):
@@ -100,9 +100,10 @@ def test_calls_from_several_threads():
 @pytest.mark.gpu
 def test_replay_in_a_cuda_graph_with_new_inputs(call):
     replayed = jax.jit(call.function, compiler_options={"xla_gpu_graph_min_graph_size": 1})
-    for shift in range(4):
-        operands = rolled(call, shift)
-        call.check(replayed(*operands), operands)
+    with expecting_capture():
+        for shift in range(4):
+            operands = rolled(call, shift)
+            call.check(replayed(*operands), operands)
 
 
 @every_call

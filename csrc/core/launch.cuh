@@ -1,10 +1,11 @@
-// Kernel launches and the device facts that shape them.
+// Kernel launches, and how a block's threads are grouped.
 #pragma once
 
 #include <cuda_runtime.h>
 
 #include <climits>
 
+#include "core/device.h"
 #include "core/geometry.h"
 #include "core/status.h"
 
@@ -14,19 +15,7 @@ struct Grid {
   int64_t blocks;
   int threads = kBlockThreads;
   int64_t shared_bytes = 0;
-  bool is_cooperative = false;  // The blocks wait for each other, so all must be resident.
 };
-
-// 0 if the device cannot be asked, in which case the launch that follows reports why.
-inline int device_attribute(cudaDeviceAttr attribute) {
-  int device = 0, value = 0;
-  cudaGetDevice(&device);
-  cudaDeviceGetAttribute(&value, attribute, device);
-  return value;
-}
-
-inline int max_shared_bytes() { return device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin); }
-inline int multiprocessor_count() { return device_attribute(cudaDevAttrMultiProcessorCount); }
 
 // Kernels that ask for more than the default use no static shared memory.
 template <class... Params>
@@ -37,17 +26,13 @@ cudaError_t launch(void (*kernel)(Params...), Grid grid, cudaStream_t stream,
   if (grid.shared_bytes > kDefaultSharedBytes) {
     // Always the maximum, so that threads launching different sizes cannot undo each other.
     GPUOPS_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                    max_shared_bytes()));
+                                    device_limits().shared_bytes));
   }
   cudaLaunchConfig_t config{};
   config.gridDim = dim3(grid.blocks);
   config.blockDim = dim3(grid.threads);
   config.dynamicSmemBytes = grid.shared_bytes;
   config.stream = stream;
-  cudaLaunchAttribute cooperative{.id = cudaLaunchAttributeCooperative};
-  cooperative.val.cooperative = 1;
-  config.attrs = &cooperative;
-  config.numAttrs = grid.is_cooperative;
   return cudaLaunchKernelEx(&config, kernel, params...);
 }
 

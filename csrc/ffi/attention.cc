@@ -11,6 +11,9 @@ namespace {
 constexpr std::string_view kName = "relative_attention";
 constexpr DType kInt32{Kind::kSigned, 4}, kFloat32{Kind::kFloat, 4}, kBFloat16{Kind::kBFloat, 2};
 
+// The "path" attribute chooses among these: the GPU as it is, "cuda_portable" and "cuda_smallest".
+constexpr DeviceLimits kPathLimits[] = {{}, kLikeA100, kLikeRtx};
+
 // left, right, chunk, before and after, as in Reach.
 using ReachAttribute = ffi::Span<const int64_t>;
 
@@ -39,6 +42,8 @@ std::optional<Attention> to_problem(const Operands& operands, int others, const 
   const auto reach = attributes.get_or("reach", ReachAttribute{});
   const auto in_reach = [](int64_t keys) { return 0 <= keys && keys <= kUnlimited; };
   if (reach.size() != 5 || !std::ranges::all_of(reach, in_reach) || reach[2] == 0) return {};
+  const uint64_t path = attributes.get_or<int64_t>("path", 0);
+  if (path >= std::size(kPathLimits)) return {};
   const bool has_scales = !attributes.contains("scale");
   int64_t position = int64_t(operands.size()) - others - has_scales - 8;
   const auto next = [&] { return operand(operands, position++); };
@@ -53,7 +58,7 @@ std::optional<Attention> to_problem(const Operands& operands, int others, const 
               .scales = has_scales ? next() : Array{},
               .fixed_scale = attributes.get_or("scale", 1.f),
               .dropout_rate = attributes.get_or("dropout_rate", -1.f),
-              .path = Path(attributes.get_or<int64_t>("path", 0))};
+              .device = device_limits().at_most(kPathLimits[path])};
   const Checker check{result.shape};
   const DType dtype = result.dtype;
   const int64_t queries = result.shape[2], keys = p.key.shape[2], heads = result.shape[1],

@@ -1,10 +1,12 @@
 #include "ffi/support.h"
 
 #include <algorithm>
+#include <atomic>
 #include <string>
 
 #include "core/geometry.h"
 #include "ffi/advice.h"
+#include "ffi/loading.h"
 
 namespace gpuops {
 namespace {
@@ -42,7 +44,19 @@ std::string prefix(std::string_view function) {
   return "jax_gpuops." + std::string(function) + ": ";
 }
 
+std::atomic<int64_t> captured_calls;
+
 }  // namespace
+
+cudaStream_t launch_stream(cudaStream_t of_xla) {
+  if (const auto rehearsal = rehearsal_stream()) return *rehearsal;
+  cudaStreamCaptureStatus status{};
+  cudaStreamIsCapturing(of_xla, &status);
+  if (status == cudaStreamCaptureStatusActive) ++captured_calls;
+  return of_xla;
+}
+
+int64_t count_captured_calls() { return captured_calls; }
 
 Array to_array(const ffi::AnyBuffer& buffer) {
   const auto sizes = buffer.dimensions();
@@ -85,7 +99,10 @@ ffi::Error malformed_call(std::string_view function) {
 
 ffi::Error to_error(std::string_view function, cudaError_t status) {
   if (status == cudaSuccess) return ffi::Error::Success();
-  return ffi::Error::Internal(prefix(function) + explain(status));
+  const std::string message = prefix(function) + explain(status);
+  // CUDA keeps the error until it is read, and CUB would take it for one of its own.
+  cudaGetLastError();
+  return ffi::Error::Internal(message);
 }
 
 }  // namespace gpuops

@@ -17,15 +17,36 @@ namespace gpuops {
 
 namespace ffi = xla::ffi;
 
+// Binds the stream that a handler launches on.
+struct LaunchStream {};
+
+// XLA's stream, or that of a rehearsal.
+cudaStream_t launch_stream(cudaStream_t of_xla);
+
+// How many calls XLA has recorded into CUDA graphs, so that tests can tell that it does.
+int64_t count_captured_calls();
+
+}  // namespace gpuops
+
+template <>
+struct xla::ffi::CtxDecoding<gpuops::LaunchStream> {
+  using Type = cudaStream_t;
+
+  static std::optional<Type> Decode(const XLA_FFI_Api* api, XLA_FFI_ExecutionContext* context,
+                                    DiagnosticEngine& diagnostic) {
+    const auto stream = CtxDecoding<PlatformStream<cudaStream_t>>::Decode(api, context, diagnostic);
+    return stream ? std::optional(gpuops::launch_stream(*stream)) : std::nullopt;
+  }
+};
+
+namespace gpuops {
+
 // Every handler only enqueues kernels on XLA's stream, so XLA may capture it in a CUDA graph.
 inline constexpr auto kCapturable = ffi::Traits::kCmdBufferCompatible;
 
 // The stream, the operands and the result.
 inline auto bind_call() {
-  return ffi::Ffi::Bind()
-      .Ctx<ffi::PlatformStream<cudaStream_t>>()
-      .RemainingArgs()
-      .Ret<ffi::AnyBuffer>();
+  return ffi::Ffi::Bind().Ctx<LaunchStream>().RemainingArgs().Ret<ffi::AnyBuffer>();
 }
 
 using Operands = ffi::RemainingArgs;

@@ -1,10 +1,14 @@
 """Which implementation a call asks for."""
 
+import os
+from contextlib import AbstractContextManager
 from typing import Any, Literal, NamedTuple
 
 import jax
 
 Implementation = Literal["cuda", "xla"] | None
+
+_VARIABLE = "JAX_GPUOPS_IMPLEMENTATION"
 
 
 class Choice(NamedTuple):
@@ -26,9 +30,39 @@ class Choice(NamedTuple):
         )
 
 
-def choose(function: str, implementation: Any) -> Choice:
+def _checked(name: str, implementation: Any) -> Implementation:
     if implementation is not None and implementation not in ("cuda", "xla"):
-        raise ValueError(
-            f"{function}: implementation must be None, 'cuda' or 'xla'; got {implementation!r}"
-        )
+        raise ValueError(f"{name} must be None, 'cuda' or 'xla'; got {implementation!r}")
+    return implementation
+
+
+# JAX makes a user context part of the key of `jit`'s caches.
+_default = jax.make_user_context(_checked(_VARIABLE, os.environ.get(_VARIABLE) or None))
+
+
+def default_implementation(implementation: Implementation) -> AbstractContextManager[None]:
+    """A context in which `implementation=None` means this implementation, on the calling thread.
+
+    Outside any, the environment variable `JAX_GPUOPS_IMPLEMENTATION` decides, as it was when the
+    package was imported. A jitted function is traced again when the setting changes.
+
+    Args:
+      implementation: `"cuda"`, `"xla"`, or `None` to choose by device.
+
+    Returns:
+      A context manager.
+
+    Examples:
+      >>> with default_implementation("xla"):
+      ...     mod([7, -7], 3).tolist()
+      [1, 2]
+    """
+    return _default(_checked("default_implementation: implementation", implementation))
+
+
+def choose(function: str, implementation: Any) -> Choice:
+    if implementation is None:
+        implementation = _default.value
+    else:
+        _checked(f"{function}: implementation", implementation)
     return Choice(function, implementation, jax.enable_x64.value)

@@ -2,6 +2,7 @@
 
 import importlib
 from pathlib import Path
+from typing import Any
 
 import jax
 
@@ -17,21 +18,28 @@ def _explain_import_error(error: ImportError) -> str:
     return f"the native module failed to load ({error}). Reinstall jax_gpuops"
 
 
-def _load() -> tuple[str, dict[str, object], str | None]:
+def _load() -> tuple[Any, str | None]:
     try:
         module = importlib.import_module("jax_gpuops._native")
     except ImportError as error:
-        return "", {}, _explain_import_error(error)
+        return None, _explain_import_error(error)
     if not module.handlers:
-        cure = "Reinstall it on Linux without JAX_GPUOPS_NO_CUDA"
-        return "", {}, f"this jax_gpuops was built without CUDA. {cure}"
-    return module.architectures, module.handlers, None
+        cure = "Reinstall it on this machine without JAX_GPUOPS_NO_CUDA"
+        return module, f"this jax_gpuops was built without CUDA. {cure}"
+    return module, None
 
 
 # `problem` is raised by the first lowering that needs a kernel: other platforms work without one.
-architectures, handlers, problem = _load()
+module, problem = _load()
+architectures: str = "" if problem else module.architectures
+handlers: dict[str, dict[str, object]] = {} if problem else module.handlers
+
+
+def driver_problem() -> str | None:
+    return None if problem else module.driver_problem(module.driver_version()) or None
+
 
 # At import, so that a program restored by jax.export finds its targets.
-for _target, _handler in handlers.items():
-    jax.ffi.register_ffi_target(_target, _handler, platform="CUDA")
+for _target, _stages in handlers.items():
+    jax.ffi.register_ffi_target(_target, _stages, platform="CUDA")
     jax.ffi.register_ffi_target_as_batch_partitionable(_target)

@@ -13,7 +13,7 @@ from jax import lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, xla
 
-from jax_gpuops._core import native, sharding
+from jax_gpuops._core import machine, native, sharding
 from jax_gpuops._core.batching import align_mapped_axes, shift_axes
 from jax_gpuops._core.implementation import Choice
 from jax_gpuops._core.signature import MAX_KERNEL_RANK, Aval, Signature
@@ -188,6 +188,14 @@ class Operation:
             return self._xla_lowering
         if gap:
             raise choice.no_kernel_for(gap)
+        if cause := machine.why_no_kernels():
+            if choice.implementation == "cuda":
+                raise RuntimeError(
+                    f"{choice.function}: implementation='cuda' cannot run, because {cause}. "
+                    "implementation=None or 'xla' runs here"
+                )
+            machine.warn_once(cause)
+            return self._xla_lowering
         if native.problem:
             raise RuntimeError(f"{choice.function}: {native.problem}, or pass implementation='xla'")
         return partial(self._run_kernel, sharding.automatic_devices(ctx))

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import NamedSharding, Sharding, SingleDeviceSharding
+from jax.sharding import NamedSharding, Sharding
 
 from jax_gpuops._core.arguments import is_traced
 
@@ -69,7 +69,7 @@ def _cached_operand(
 ) -> Any:
     if isinstance(sharding, NamedSharding) and sharding.is_fully_addressable:
         sharding = sharding.update(spec=jax.P())
-    elif not isinstance(sharding, SingleDeviceSharding):
+    elif len(sharding.device_set) > 1 or not sharding.is_fully_addressable:
         # Placing an array across processes is a collective, which must not depend on a cache.
         return make(*values)
     with at_once():

@@ -12,8 +12,7 @@ cudaError_t dispatch_path(const Attention& problem, F f) {
   // One step of narrow heads is all latency, which two portable blocks hide better than one.
   const bool is_one_step =
       std::max({problem.query.shape[2], problem.key.shape[2], problem.key.shape[0]}) <= 64;
-  if (problem.path == Path::kBest && has_rows && !is_one_step &&
-      device_attribute(cudaDevAttrComputeCapabilityMajor) == 9)
+  if (has_rows && !is_one_step && problem.device.compute_capability == 90)
     return f(AttentionKernels<WarpgroupMma>{});
 #endif
   return f(AttentionKernels<WarpMma>{});

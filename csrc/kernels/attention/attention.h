@@ -2,6 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "core/device.h"
 #include "core/mask.h"
 #include "core/scratch.h"
 
@@ -19,9 +20,6 @@ struct Sequence {
   uint32_t seed[2];
 };
 
-// The kernels for this GPU, those for any, or those for GPUs with the least shared memory.
-enum class Path { kBest, kPortable, kSmallest };
-
 // Arrays are (..., rows, heads, size), and their leading axes broadcast to those of the result.
 struct Attention {
   Array query, key, value, positions, content_bias, position_bias;
@@ -31,7 +29,7 @@ struct Attention {
   float fixed_scale;
   Reach reach;
   float dropout_rate;
-  Path path;
+  DeviceLimits device;  // The kernels are chosen for these, which may be below the GPU's own.
 };
 
 // What the backward pass needs of the forward pass. `rounding` and `softmax` may be empty.

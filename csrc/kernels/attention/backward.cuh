@@ -25,7 +25,7 @@ cudaError_t run_slab(const AttentionJob& job, const GradientJob& gradients, cuda
   const Slab& slab = gradients.slab;
   const int strips = slab.strips.size(), tiles = slab.columns / kSlabTile;
   const int parts =
-      parts_per_strip(strips, tiles, greater(Mma::kResidentBlocks * multiprocessor_count(), 1));
+      parts_per_strip(strips, tiles, Mma::kResidentBlocks * job.device.multiprocessors);
   typename Mma::Sources sources;
   GPUOPS_TRY(sources.describe(job));
   GPUOPS_TRY(launch(write_score_gradients<Mma>,
@@ -57,7 +57,7 @@ cudaError_t run_backward(const AttentionJob& job, const AttentionGradients& to, 
       .elements_per_group = Divisor<uint32_t>(job.strips / per_element / groups),
       .key_tiles = Divisor<uint32_t>(greater(ceil_div(job.key.rows, kStripRows), 1)),
       .distance_tiles = Divisor<uint32_t>(ceil_div(distances, kStripRows)),
-      .stages = clamp(job.shared_bytes / Stage::kBytes, Stage::kFewest, Stage::kMost),
+      .stages = clamp(job.device.shared_bytes / Stage::kBytes, Stage::kFewest, Stage::kMost),
       .slab = {.columns = columns, .size = Mma::kSize}};
 
   // A slab holds whole key heads, or else a part of one.

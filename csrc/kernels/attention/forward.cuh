@@ -80,8 +80,9 @@ __global__ void __launch_bounds__(kForwardThreads<Mma>, Mma::kResidentBlocks)
 template <class Mma, int kKeys = Mma::kMostKeys>
 cudaError_t run_forward(AttentionJob job, cudaStream_t stream) {
   constexpr int kSharedBytes = KeyWalk<Mma, Mma::kForwardRows, kKeys>::kSharedBytes;
-  if constexpr (kSharedBytes > kLeastSharedBytes && kKeys > Mma::kFewestKeys) {
-    if (kSharedBytes > job.shared_bytes) return run_forward<Mma, Mma::kFewestKeys>(job, stream);
+  if constexpr (kSharedBytes > kLikeRtx.shared_bytes && kKeys > Mma::kFewestKeys) {
+    if (kSharedBytes > job.device.shared_bytes)
+      return run_forward<Mma, Mma::kFewestKeys>(job, stream);
   }
   job.cut_into_strips(Mma::kForwardRows);
   typename Mma::Sources sources;

@@ -9,9 +9,6 @@
 
 namespace gpuops {
 
-// What a block may have on the GPUs with the least.
-inline constexpr int kLeastSharedBytes = 99 << 10;
-
 // An array of shape (..., rows, heads, size). Its heads are shared by groups of query heads.
 struct Heads {
   std::byte* data;
@@ -68,7 +65,7 @@ struct AttentionJob {
   Reach reach;
   float fixed_scale;
   Dropout dropout;
-  int shared_bytes;  // That a block may have.
+  DeviceLimits device;
 
   // The result is shaped like `whole`.
   AttentionJob(const Attention& p, const Attended& saved, const Array& cotangent, Shape whole)
@@ -91,7 +88,7 @@ struct AttentionJob {
         reach(p.reach),
         fixed_scale(p.fixed_scale),
         dropout(p.dropout_rate),
-        shared_bytes(p.path == Path::kSmallest ? kLeastSharedBytes : max_shared_bytes()) {
+        device(p.device) {
     cut_into_strips(kStripRows);
   }
 

@@ -206,7 +206,8 @@ bool suits_staging(const GatherJob& job) {
          !(job.repeats_indices() && job.item_bytes >= 4 && row_bytes <= kCachedRowBytes) &&
          // Sparse lookups would read less than the copy does.
          columns.size * kSectorBytes >= row_bytes &&
-         staged_bytes(row_bytes) + int64_t{sizeof(StagedRow<uint64_t>)} <= max_shared_bytes();
+         staged_bytes(row_bytes) + int64_t{sizeof(StagedRow<uint64_t>)} <=
+             device_limits().shared_bytes;
 }
 
 cudaError_t gather_staged(const GatherJob& job) {
@@ -220,7 +221,8 @@ cudaError_t gather_staged(const GatherJob& job) {
   // Bytes that a block stages or writes: few, so that many blocks share a multiprocessor and the
   // copies of some overlap the lookups of others. Misaligned indices cost more, so serve more rows.
   const int64_t most_bytes = (columns % lanes_per_vector == 0 ? 16 : 32) * 1024;
-  const int64_t spread = ceil_div(job.out.bytes(), int64_t{2} * multiprocessor_count() + 1);
+  const int64_t spread =
+      ceil_div(job.out.bytes(), int64_t{2} * device_limits().multiprocessors + 1);
   const int64_t block_bytes = clamp<int64_t>(spread, kBlockThreads * kVectorBytes, most_bytes);
 
   // A block writes several times what it stages, unless that would leave multiprocessors idle.

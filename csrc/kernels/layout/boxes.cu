@@ -245,7 +245,7 @@ cudaError_t copy_boxes(const Array& x, const Layout<1>& items, int64_t item_byte
   return dispatch_width<kVectorBytes / 2>(unit_bytes, [&]<int kBytes>() {
     constexpr int kThreads = kThreadsFor<kBytes>, kBoxBytes = kThreads * kBytesPerThread;
     // Smaller boxes for a copy that would otherwise leave multiprocessors idle.
-    const int64_t resident = greater(kResidentBlocks * multiprocessor_count(), 1);
+    const int64_t resident = kResidentBlocks * device_limits().multiprocessors;
     const int64_t box_bytes = clamp<int64_t>(out.bytes() / resident, kThreads * kBatch, kBoxBytes);
     const Box box = plan_box(axes, kBytes, box_bytes / kBytes, kBoxBytes * 3 / 2);
     const int64_t shared_bytes =

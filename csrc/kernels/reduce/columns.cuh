@@ -121,9 +121,9 @@ cudaError_t count_columns(const Array& x, Truth truth, const ReducedAxis& axis, 
                 strips = ceil_div(row_size, kBlockWidth);
   const int64_t strip_width = round_up(ceil_div(row_size, strips), kLanes);
   const int threads = round_up<int>(strip_width / kLanes, kWarpSize);
-  const int64_t wanted =
-      clamp<int64_t>(kBlocksPerMultiprocessor * multiprocessor_count() / (axis.outer * strips), 1,
-                     ceil_div(rows, kMinSteps));
+  const int64_t wanted = clamp<int64_t>(
+      kBlocksPerMultiprocessor * device_limits().multiprocessors / (axis.outer * strips), 1,
+      ceil_div(rows, kMinSteps));
   const int64_t rows_per_piece =
       lesser<int64_t>(round_up(ceil_div(rows, wanted), kUnroll), (int64_t{1} << 31) / fold);
   const int64_t pieces = ceil_div(rows, rows_per_piece);

@@ -117,7 +117,7 @@ cudaError_t run(const ScatterJob& job, const RowLayout& layout) {
   // A block takes several strips while that leaves enough blocks.
   const int64_t all_blocks = layout.batches.count() * blocks;
   const int64_t strip_blocks = clamp<int64_t>(
-      ceil_div<int64_t>(kBlocksPerMultiprocessor * multiprocessor_count(), all_blocks), 1,
+      ceil_div<int64_t>(kBlocksPerMultiprocessor * device_limits().multiprocessors, all_blocks), 1,
       strips.count);
   BagSum<T> sum{.rows = {job, layout},
                 .out = output_of<T>(job),

@@ -93,7 +93,7 @@ cudaError_t run(const ScatterJob& job, const RowLayout& layout) {
   const int64_t count = layout.entries.count(),
                 items = layout.batches.count() * count * strips.count;
   const int64_t all_rounds = ceil_div(items, strips.groups());
-  const int64_t rounds = clamp<int64_t>(all_rounds / (8 * multiprocessor_count() + 1), 1,
+  const int64_t rounds = clamp<int64_t>(all_rounds / (8 * device_limits().multiprocessors + 1), 1,
                                         kMinRounds + count / kEntriesPerRound);
   const FewSums<T> sums{.rows = {job, layout},
                         .out = output_of<T>(job),

@@ -1,5 +1,11 @@
 // A radix sort in one launch, for counts at which the dozen launches of CUB's would be much of its
-// time. All blocks are resident, and wait for each other between the steps of a pass.
+// time.
+//
+// The entries are cut into shares, about one for each multiprocessor, and all shares finish a step
+// before any starts the next. A cooperative launch could give each its own block, but would wait
+// until other streams had left the whole GPU, and is not allowed everywhere. So blocks claim shares
+// once they run, and one that is done with its first claims any that are left. Whatever a block
+// waits for is then in the hands of a running block.
 #pragma once
 
 #include "kernels/scatter/sort.cuh"

@@ -68,8 +68,9 @@ cudaError_t run(const ScatterJob& job, const RowLayout& layout, Scratch scratch)
   constexpr int kBusyThreads = 640;
   const int64_t filled = buckets.count() - buckets.parts,
                 strips = ceil_div(layout.width, kChannels);
-  const bool stays_whole = count / filled <= 2 * bins ||
-                           filled * strips * threads >= kBusyThreads * multiprocessor_count();
+  const bool stays_whole =
+      count / filled <= 2 * bins ||
+      filled * strips * threads >= kBusyThreads * device_limits().multiprocessors;
   const int64_t usual = stays_whole ? count / filled * 3 / 2 : 0;
   const int64_t chunk_size =
       round_up(std::max({ceil_div(count, allowed), bins, usual}), kTableSteps * threads);

@@ -18,7 +18,7 @@ cudaError_t sum_rows(const ScatterJob& job, const RowLayout& layout, Scratch scr
   const int64_t groups = strips.groups(), count = entries.count, batches = layout.batches.count();
   // One wave of blocks, and so a bounded number of partial rows.
   const int64_t wanted = greater<int64_t>(
-      kRunBlocksPerMultiprocessor * multiprocessor_count() / (strips.count * batches), 1);
+      kRunBlocksPerMultiprocessor * device_limits().multiprocessors / (strips.count * batches), 1);
   const int64_t step = kUnroll * groups;
   const int64_t allowed =
       clamp<int64_t>(Partials<S>::most_chunks(scratch, layout.width) / batches, 1, wanted);

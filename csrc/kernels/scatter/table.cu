@@ -100,7 +100,7 @@ __global__ void __launch_bounds__(kBlockThreads)
 int64_t chunks_wanted(int64_t boxes, int64_t terms, int64_t bins, int threads) {
   const int64_t most = terms / (2 * kTableSteps * threads);
   return lesser(most, greater(lesser(kMostTableBlocks / boxes, terms / bins),
-                              multiprocessor_count() / boxes));
+                              device_limits().multiprocessors / boxes));
 }
 
 template <class T, class Offset, int kChannels, bool kWeighted>
@@ -154,7 +154,7 @@ cudaError_t scatter_in_table(const ScatterJob& job, Scratch scratch) {
   return dispatch_summable(job.dtype, [&]<class T>(T) {
     const TableBoxes boxes(job, kMaxTableBytes / sizeof(Sum<T>),
                            is_huge || job.weighted ? 1 : kSharedChannels,
-                           2 * multiprocessor_count());
+                           2 * device_limits().multiprocessors);
     if (!boxes.terms.fits() || !boxes.outer.fits() || (is_huge && job.weighted))
       return cudaErrorNotSupported;
     if (is_huge) return run<T, uint64_t, 1, false>(job, boxes, scratch);
