@@ -51,7 +51,9 @@ list(REMOVE_ITEM sources "${hopper_source}")
 list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
 target_sources(_native PRIVATE ${sources})
 target_link_libraries(_native PRIVATE kernel_settings)
-target_include_directories(_native SYSTEM PRIVATE "${jaxlib_dir}/include" ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+# The host's compiler needs libcu++ too, which CUDA 13 keeps in a folder of its own.
+list(TRANSFORM CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES APPEND /cccl OUTPUT_VARIABLE cccl_directories)
+target_include_directories(_native SYSTEM PRIVATE "${jaxlib_dir}/include" ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} ${cccl_directories})
 target_compile_definitions(_native PRIVATE GPUOPS_ARCHITECTURES="${architectures}")
 set_target_properties(_native PROPERTIES
   CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}"

@@ -1,19 +1,28 @@
 """Fast, reproducible CUDA kernels as JAX primitives."""
 
 from jax_gpuops._core.implementation import default_implementation
-from jax_gpuops._ops.attention.function import relative_attention
-from jax_gpuops._ops.bag import embedding_bag
-from jax_gpuops._ops.close import allclose
-from jax_gpuops._ops.compact import compress, nonzero
-from jax_gpuops._ops.concatenate import concatenate
-from jax_gpuops._ops.diagonal import diag_gather, diag_scatter
-from jax_gpuops._ops.indexing import gather, take_along_axis
-from jax_gpuops._ops.logic import astype, logical_and, logical_not, logical_or, logical_xor, where
-from jax_gpuops._ops.mod import mod
-from jax_gpuops._ops.reduce import all, any, count_nonzero
-from jax_gpuops._ops.scatter import scatter_add, scatter_add_along_axis, segment_sum
-from jax_gpuops._ops.strided import strided_copy
-from jax_gpuops._ops.transpose import transpose
+from jax_gpuops._ops.attention.functions import relative_attention
+from jax_gpuops._ops.bag.functions import embedding_bag
+from jax_gpuops._ops.compact.functions import compress, nonzero
+from jax_gpuops._ops.diagonal.functions import diag_gather, diag_scatter
+from jax_gpuops._ops.elementwise.functions import (
+    astype,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    mod,
+    where,
+)
+from jax_gpuops._ops.indexing.functions import (
+    gather,
+    scatter_add,
+    scatter_add_along_axis,
+    take_along_axis,
+)
+from jax_gpuops._ops.layout.functions import concatenate, strided_copy, transpose
+from jax_gpuops._ops.reduce.functions import all, allclose, any, count_nonzero
+from jax_gpuops._ops.segments.functions import segment_sum
 
 __all__ = [
     "all",

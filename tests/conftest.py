@@ -13,10 +13,10 @@ import hypothesis
 import jax
 import pytest
 
+import strategies
 import support
 from attention_checks import PATHS
 from jax_gpuops._core import native
-from jax_gpuops._ops import scatter_plan
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -101,21 +101,17 @@ def x64():
 
 
 @pytest.fixture
-def without_tables(monkeypatch):
-    """Small scatters that are not compiled yet go by the methods that large ones take."""
-    monkeypatch.setattr(scatter_plan, "_plan_table", lambda *_: None)
+def without_tables():
+    """Small scatters use the strategies that large ones would."""
+    with strategies.only(*set(strategies.STRATEGIES) - {"table"}):
+        yield
 
 
 @pytest.fixture(params=["as planned", "without tables"])
 def either_plan(request, implementation):
-    if request.param == "as planned":
-        yield
-        return
-    request.getfixturevalue("kernel")
-    request.getfixturevalue("without_tables")
-    jax.clear_caches()
-    yield
-    jax.clear_caches()
+    if request.param == "without tables":
+        request.getfixturevalue("kernel")
+        request.getfixturevalue("without_tables")
 
 
 @pytest.fixture

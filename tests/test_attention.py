@@ -274,18 +274,17 @@ def test_empty(path, shape):
         assert result.shape == like.shape
 
 
-@pytest.mark.parametrize("strips", [1, 2, 4, 13])
+@pytest.mark.parametrize("query_tiles", [1, 2, 4, 13])
 @pytest.mark.parametrize(
     "masks",
     [{}, {"local_window_size": 20, "query_seq_lengths": [300, 100]}],
     ids=["full", "masked"],
 )
-def test_gradients_across_slabs(path, monkeypatch, strips, masks):
+def test_gradients_across_slabs(path, query_tiles, masks):
     if path == "xla":
         pytest.skip("only the kernels have slabs")
-    monkeypatch.setattr(kernels, "_SLAB_BYTES", 0)
-    monkeypatch.setattr(kernels, "_MIN_SLAB_STRIPS", strips)
-    check(path, (2, 300, 310, 4, 64 if masks else 72), fewer=(2, 2, 1), **masks)
+    with kernels.small_slabs(query_tiles):
+        check(path, (2, 300, 310, 4, 64 if masks else 72), fewer=(2, 2, 1), **masks)
 
 
 @pytest.mark.gpu

@@ -1,7 +1,9 @@
-"""Builds and runs the C++ tests of csrc/core on the host."""
+"""Builds and runs the C++ tests of the kernels' arithmetic on the host."""
 
 import os
 import subprocess
+import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,15 @@ FLAGS = [
     "-fsanitize=address,undefined",
     "-fno-sanitize-recover=all",
 ]
+
+
+# libcu++, from the test extra or else from a system's toolkit.
+CCCL = [Path(sysconfig.get_path("purelib"), "nvidia/cu13"), Path("/usr/local/cuda")]
+FLAGS += [f"-isystem{root}/include/cccl" for root in CCCL]
+
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux", reason="the kernels are built on Linux alone"
+)
 
 
 @pytest.mark.parametrize("source", sorted(TESTS.glob("native/*_test.cc")), ids=lambda p: p.stem)

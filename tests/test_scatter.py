@@ -1,4 +1,3 @@
-import itertools
 import re
 from functools import partial
 
@@ -13,8 +12,8 @@ from jax.test_util import check_grads
 
 import jax_gpuops as ops
 import references
-from jax_gpuops._ops import scatter_plan
-from jax_gpuops._ops.scatter_plan import Method
+import strategies
+from strategies import PROBLEMS
 from support import (
     FLOAT8,
     INTEGERS,
@@ -34,28 +33,14 @@ from support import (
 
 MODES = ["fill", "clip", "wrap"]
 PATTERNS = ["uniform", "zipf", "equal", "two"]
-# (segments, updates, row shape), for each method and each way in which it holds a row.
-PROBLEMS = {
-    "table": (50, 999, (), Method.TABLE),
-    "table in chunks": (300, 20011, (3,), Method.TABLE),
-    "table in strips": (3001, 5003, (19,), Method.TABLE),
-    "table in ranges": (60013, 30011, (2,), Method.TABLE),
-    "partition": (70001, 100003, (), Method.PARTITION),
-    "sparse elements": (200003, 9001, (), Method.SORT),
-    "partition of rows": (30011, 20011, (3,), Method.PARTITION),
-    "partition in strips": (9001, 12007, (7,), Method.PARTITION),
-    "narrow rows": (100003, 5003, (3,), Method.SORT),
-    "odd rows": (1009, 3001, (37,), Method.SORT),
-    "aligned rows": (2003, 3001, (16,), Method.SORT),
-    "wide rows": (101, 1501, (2, 264), Method.SORT),
-}
 
 
 @pytest.fixture(params=PROBLEMS)
 def problem(request):
-    if PROBLEMS[request.param][-1] != Method.TABLE:
-        request.getfixturevalue("without_tables")
-    return request.param
+    """A problem's name. Its scatters take its strategy, or skip the sort if their ids allow."""
+    strategy = PROBLEMS[request.param][-1]
+    with strategies.only(*["table"] if strategy == "table" else [strategy, "presorted"]):
+        yield request.param
 
 
 @pytest.fixture
@@ -79,32 +64,25 @@ def inputs(problem, dtype=np.float32, pattern="zipf"):
 
 
 @pytest.mark.parametrize(
-    ("examples", "size", "width", "count", "method"),
+    ("examples", "size", "width", "count"),
     [
-        (1, 1500, 64, 8192, Method.TABLE),
-        (1, 21696, 64, 8192, Method.SORT),
-        (256, 500, 1, 12000, Method.TABLE),
-        (61, 14200, 5, 16384, Method.SORT),
+        (1, 1500, 64, 8192),
+        (1, 21696, 64, 8192),
+        (256, 500, 1, 12000),
+        (61, 14200, 5, 16384),
     ],
 )
-def test_tables_that_would_hold_few_columns_give_way(
-    segment_sum, examples, size, width, count, method
-):
+def test_mapped_data_with_shared_ids(segment_sum, examples, size, width, count):
     data, ids = summable_array((examples, count, width), "f4"), skewed_ids("uniform", count, size)
-    plan = scatter_plan.plan_scatter(
-        (examples, size, width), data.shape, (1, count, 1), 1, data.dtype, False
-    )
-    assert plan.method == method
     expected = np.zeros((size, examples, width), "f4")
     np.add.at(expected, ids, data.swapaxes(0, 1))
     sums = jax.vmap(lambda x: segment_sum(x, ids, size))(data)
     assert_same_bits(sums, expected.swapaxes(0, 1))
 
 
-def test_problems_reach_their_methods(problem):
-    size, count, row, method = PROBLEMS[problem]
-    shapes = (size, *row), (count, *row), (count, *[1] * len(row))
-    assert scatter_plan.plan_scatter(*shapes, 0, np.dtype("f4"), False).method == method
+def test_problems_reach_their_strategies(segment_sum, kernel, problem):
+    with strategies.expecting(PROBLEMS[problem][-1]):
+        segment_sum(*inputs(problem)).block_until_ready()
 
 
 @pytest.mark.parametrize("dtype", SUMMABLE, ids=str)
@@ -241,7 +219,7 @@ def test_large_scatter_along_an_axis(along_axis, either_plan, axis):
     ],
     ids=str,
 )
-def test_boxes_that_end_short(along_axis, dtype, shape, index_shape):
+def test_tiles_that_end_short(along_axis, dtype, shape, index_shape):
     operand, indices = summable_array(shape, dtype), random_indices(index_shape, -9, shape[1] + 9)
     updates = summable_array(references.take_along_axis(operand, indices, 1).shape, dtype, seed=2)
     expected = references.scatter_add_along_axis(operand, indices, updates, 1)
@@ -306,27 +284,6 @@ def test_replay_in_a_cuda_graph(segment_sum, kernel, problem):
         for shift in range(4):
             ids = np.roll(ids, shift)
             assert_rounds(replayed(data, ids), references.segment_sum(data, ids, size), data.dtype)
-
-
-def test_sort_scratch_depends_on_the_rows_not_their_width():
-    def scratch(width):
-        shape = (10**7, width)
-        return scatter_plan.plan_scatter(shape, shape, (10**7, 1), 0, np.dtype("f2"), False)[1]
-
-    assert scratch(16) == scratch(1024) < 19 * 10**7
-
-
-@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8", "c16"])
-@pytest.mark.parametrize("width", [1, 2, 3, 4, 8, 9, 128])
-def test_scratch_is_within_the_manuals_bound(width, dtype):
-    dtype = np.dtype(dtype)
-    for size, count in itertools.product([10**2, 10**5, 10**6, 10**7], [10**3, 10**5, 10**8]):
-        shapes = (size, width), (count, width), (count, 1)
-        scratch = scatter_plan.plan_scatter(*shapes, 0, dtype, False).scratch_bytes
-        per_index = max(26, width * dtype.itemsize + 7) if width <= 8 else 18
-        if (count + size) * width > 10**9 // 2:
-            per_index = max(per_index, 34)
-        assert scratch <= 33 * 2**20 + count * per_index + size * width // 16
 
 
 def test_many_tables_of_a_few_terms(along_axis):

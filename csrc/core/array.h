@@ -33,10 +33,10 @@ struct Shape {
   int64_t count() const { return stride(rank()); }
 
   // The shape without its last `axes` axes.
-  Shape leading(int axes) const { return {sizes.first(greater(rank() - axes, 0))}; }
+  Shape leading(int axes) const { return {sizes.first(max(rank() - axes, 0))}; }
 
   int64_t stride(int axis) const {
-    const auto inner = sizes.last(lesser(axis, rank()));
+    const auto inner = sizes.last(min(axis, rank()));
     return std::reduce(inner.begin(), inner.end(), int64_t{1}, std::multiplies{});
   }
 
@@ -44,7 +44,7 @@ struct Shape {
 
   // Whether each axis but `except` is 1 or as long as in `other`.
   bool broadcasts_to(Shape other, int except = -1) const {
-    for (int axis = 0; axis < greater(rank(), other.rank()); ++axis) {
+    for (int axis = 0; axis < max(rank(), other.rank()); ++axis) {
       if (axis != except && (*this)[axis] != 1 && (*this)[axis] != other[axis]) return false;
     }
     return true;
@@ -67,22 +67,6 @@ struct Array {
   Shape shape;
 
   int64_t bytes() const { return shape.count() * dtype.bytes; }
-};
-
-// A range of an array's outermost long axis. An array that is broadcast along that stays whole.
-class Slice {
- public:
-  Slice(const Array& whole, int axis, int64_t first, int64_t count)
-      : whole_(whole), sizes_(whole.shape.sizes.begin(), whole.shape.sizes.end()) {
-    whole_.data += first * whole.shape.broadcast_stride(axis) * whole.dtype.bytes;
-    if (whole.shape[axis] != 1) sizes_[sizes_.size() - 1 - axis] = count;
-  }
-
-  Array array() const { return {whole_.data, whole_.dtype, {sizes_}}; }
-
- private:
-  Array whole_;
-  std::vector<int64_t> sizes_;
 };
 
 }  // namespace gpuops

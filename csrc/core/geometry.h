@@ -1,6 +1,8 @@
 // How much work a thread and a block take.
 #pragma once
 
+#include <cuda/cmath>
+
 #include "core/portable.h"
 
 namespace gpuops {
@@ -10,9 +12,10 @@ inline constexpr int kVectorBytes = 16;
 inline constexpr int kSectorBytes = 32;
 inline constexpr int kBlockThreads = 256;
 
+// CUDA 12.8's takes only arguments of one type, and it has no round_up.
 template <class T>
 GPUOPS_INLINE constexpr T ceil_div(T a, std::type_identity_t<T> b) {
-  return (a + b - 1) / b;
+  return cuda::ceil_div(a, b);
 }
 
 template <class T>

@@ -10,10 +10,8 @@ namespace gpuops {
 enum class Mode : int64_t { kFill = 0, kClip = 1, kWrap = 2, kDrop = 3 };
 
 // An empty axis has no position to clip or wrap to.
-constexpr bool is_valid_mode(int64_t value, int64_t axis_size) {
-  const Mode mode{value};
-  return mode == Mode::kFill || mode == Mode::kDrop ||
-         (axis_size > 0 && (mode == Mode::kClip || mode == Mode::kWrap));
+constexpr bool has_positions_for(Mode mode, int64_t axis_size) {
+  return axis_size > 0 || mode == Mode::kFill || mode == Mode::kDrop;
 }
 
 template <class Offset>
@@ -84,7 +82,7 @@ struct Indices : Integers {
       for (int i = 0; i < N; ++i) {
         const Unsigned value = load_read_only(reinterpret_cast<const Index*>(data) + at[i]);
         positions[i] = value;
-        highest = greater(highest, value);
+        highest = max(highest, value);
       }
       return highest < uint64_t(range.size) && std::make_signed_t<Unsigned>(highest) >= 0;
     });

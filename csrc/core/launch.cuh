@@ -38,8 +38,8 @@ cudaError_t launch(void (*kernel)(Params...), Grid grid, cudaStream_t stream,
 
 inline constexpr uint32_t kFullWarp = ~0u;
 
-// A block as groups of 2^lane_bits lanes: the lanes run along a row, and groups take different
-// rows.
+// A block as groups of 2^lane_bits threads, which are the group's lanes. The lanes of a group share
+// a row, and groups take different rows.
 struct LaneGroups {
   uint32_t lanes, lane, groups, group;
 

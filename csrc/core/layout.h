@@ -83,7 +83,7 @@ struct Offsets {
 template <class Offset, int N>
 class Indexer {
  public:
-  explicit Indexer(const Layout<N>& layout) : last_(greater(layout.rank() - 1, 0)) {
+  explicit Indexer(const Layout<N>& layout) : last_(max(layout.rank() - 1, 0)) {
     for (int axis = 0; axis < kMaxRank; ++axis) {
       sizes_[axis] = Divisor<Offset>(layout[axis].size);
       for (int i = 0; i < N; ++i) strides_[axis][i] = layout[axis].strides[i];

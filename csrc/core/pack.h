@@ -94,13 +94,13 @@ struct alignas(kBytes < 4 ? 4 : kBytes) Pack {
   }
 
   template <class T>
-  GPUOPS_INLINE T get(int lane) const {
+  GPUOPS_INLINE T get(int element) const {
     if constexpr (sizeof(T) < 4) {
-      const uint32_t word = words[lane * sizeof(T) / 4];
-      return bit_cast<T>(UnsignedOf<sizeof(T)>(word >> lane * sizeof(T) % 4 * 8));
+      const uint32_t word = words[element * sizeof(T) / 4];
+      return bit_cast<T>(UnsignedOf<sizeof(T)>(word >> element * sizeof(T) % 4 * 8));
     } else {
       Pack<sizeof(T)> part;
-      for (int i = 0; i < part.kWords; ++i) part.words[i] = words[lane * part.kWords + i];
+      for (int i = 0; i < part.kWords; ++i) part.words[i] = words[element * part.kWords + i];
       return bit_cast<T>(part);
     }
   }
@@ -113,21 +113,23 @@ struct alignas(kBytes < 4 ? 4 : kBytes) Pack {
     return part;
   }
 
-  // Lanes must be set in ascending order.
-  template <int kLaneBytes>
-  GPUOPS_INLINE void set(int lane, const Pack<kLaneBytes>& value) {
-    if constexpr (kLaneBytes < 4) {
-      uint32_t& word = words[lane * kLaneBytes / 4];
-      const int shift = lane * kLaneBytes % 4 * 8;
+  // Elements must be set in ascending order.
+  template <int kElementBytes>
+  GPUOPS_INLINE void set(int element, const Pack<kElementBytes>& value) {
+    if constexpr (kElementBytes < 4) {
+      uint32_t& word = words[element * kElementBytes / 4];
+      const int shift = element * kElementBytes % 4 * 8;
       word = shift == 0 ? value.words[0] : word + (value.words[0] << shift);
     } else {
-      for (int i = 0; i < value.kWords; ++i) words[lane * value.kWords + i] = value.words[i];
+      for (int i = 0; i < value.kWords; ++i) words[element * value.kWords + i] = value.words[i];
     }
   }
 
-  template <int kLaneBytes>
-  GPUOPS_INLINE static Pack splat(const Pack<kLaneBytes>& value) {
-    constexpr uint32_t kRepeat = kLaneBytes == 1 ? 0x01010101 : kLaneBytes == 2 ? 0x00010001 : 1;
+  template <int kElementBytes>
+  GPUOPS_INLINE static Pack splat(const Pack<kElementBytes>& value) {
+    constexpr uint32_t kRepeat = kElementBytes == 1   ? 0x01010101
+                                 : kElementBytes == 2 ? 0x00010001
+                                                      : 1;
     Pack pack;
     for (int i = 0; i < kWords; ++i) pack.words[i] = value.words[i % value.kWords] * kRepeat;
     return pack;
@@ -138,7 +140,7 @@ struct alignas(kBytes < 4 ? 4 : kBytes) Pack {
     for (int i = 0; i < kWords; ++i) {
       // One selector serves two words: a nibble for each of their eight bytes.
       const auto before = [&](int byte) {
-        return top_bits(0x44444444, greater(4 * byte - i / 2 * 32, 0));
+        return top_bits(0x44444444, max(4 * byte - i / 2 * 32, 0));
       };
       const uint32_t selector = 0x32103210 | (before(end) & ~before(begin));
       words[i] = pick_bytes(words[i], other.words[i], selector >> i % 2 * 16);

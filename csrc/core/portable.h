@@ -17,6 +17,7 @@
 
 namespace gpuops {
 
+// Unlike the library's, this also takes pairs of half-precision numbers.
 template <class To, class From>
 GPUOPS_INLINE To bit_cast(const From& from) {
   static_assert(sizeof(To) == sizeof(From));
@@ -25,19 +26,20 @@ GPUOPS_INLINE To bit_cast(const From& from) {
   return to;
 }
 
+// By value, unlike std::min and std::max, since device code cannot refer to a host's constant.
 template <class T>
-GPUOPS_INLINE constexpr T lesser(T a, T b) {
+GPUOPS_INLINE constexpr T min(T a, T b) {
   return b < a ? b : a;
 }
 
 template <class T>
-GPUOPS_INLINE constexpr T greater(T a, T b) {
+GPUOPS_INLINE constexpr T max(T a, T b) {
   return a < b ? b : a;
 }
 
 template <class T>
 GPUOPS_INLINE constexpr T clamp(T value, T low, T high) {
-  return lesser(greater(value, low), high);
+  return min(max(value, low), high);
 }
 
 // The first place in [0, count] at which `is_before` stops holding.
@@ -85,7 +87,7 @@ GPUOPS_INLINE uint32_t top_bits(uint32_t word, uint32_t bits) {
 #ifdef __CUDA_ARCH__
   return __funnelshift_lc(word, 0u, bits);
 #else
-  return uint64_t{word} << lesser(bits, 32u) >> 32;
+  return uint64_t{word} << min(bits, 32u) >> 32;
 #endif
 }
 

@@ -14,12 +14,12 @@ GPUOPS_INLINE uint32_t flag_nonzero_bytes(uint32_t word) {
 // 1 in each byte that is not 0.
 GPUOPS_INLINE uint32_t nonzero_bytes(uint32_t word) { return flag_nonzero_bytes(word) >> 7; }
 
-// Bit i is lane i of these bools, which are all 0 or 1.
-template <int kLanes>
-GPUOPS_INLINE uint32_t to_bits(const Pack<kLanes>& bools) {
+// Bit i is element i of these bools, which are all 0 or 1.
+template <int kElements>
+GPUOPS_INLINE uint32_t to_bits(const Pack<kElements>& bools) {
   uint32_t bits = 0;
   for (int i = 0; i < bools.kWords; ++i) bits |= bools.words[i] * 0x10204080 >> 28 << 4 * i;
-  return bits & ((1u << kLanes) - 1);
+  return bits & ((1u << kElements) - 1);
 }
 
 struct Truth {
@@ -40,10 +40,10 @@ struct Truth {
             nonzero_bytes(pick_bytes(low, high, 0x6420) | pick_bytes(low, high, 0x7531));
       }
     } else {
-      for (int lane = 0; lane < kVectorBytes / kBytes; ++lane) {
+      for (int element = 0; element < kVectorBytes / kBytes; ++element) {
         uint32_t any = 0;
-        for (int i = 0; i < kBytes / 4; ++i) any |= values.words[lane * kBytes / 4 + i];
-        bools.set(lane, Pack<1>{any != 0});
+        for (int i = 0; i < kBytes / 4; ++i) any |= values.words[element * kBytes / 4 + i];
+        bools.set(element, Pack<1>{any != 0});
       }
     }
     for (uint32_t& word : bools.words) word ^= negate ? 0x01010101 : 0;

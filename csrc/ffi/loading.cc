@@ -4,19 +4,15 @@
 #include <string>
 #include <unordered_set>
 
-#include "xla/ffi/api/ffi.h"
-
 namespace gpuops {
 namespace {
-
-thread_local std::optional<cudaStream_t> stream_of_rehearsal;
 
 std::mutex mutex;
 std::unordered_set<size_t> rehearsed;  // Fingerprints.
 
 // A hash of all that a call chooses its kernels by: the handler, the device, the buffers' types
 // and the attributes.
-size_t fingerprint(XLA_FFI_Handler* execute, const XLA_FFI_CallFrame& frame) {
+size_t fingerprint(const xla::ffi::Ffi& handler, const XLA_FFI_CallFrame& frame) {
   thread_local std::string bytes;
   bytes.clear();
   const auto add_array = [&](const void* data, size_t size) {
@@ -38,7 +34,7 @@ size_t fingerprint(XLA_FFI_Handler* execute, const XLA_FFI_CallFrame& frame) {
   int device = 0;
   cudaGetDevice(&device);
   add(device);
-  add(execute);
+  add(&handler);
   add_buffers(frame.args.args, frame.args.size);
   add_buffers(frame.rets.rets, frame.rets.size);
   for (int64_t i = 0; i < frame.attrs.size; ++i) {
@@ -53,49 +49,35 @@ size_t fingerprint(XLA_FFI_Handler* execute, const XLA_FFI_CallFrame& frame) {
   return std::hash<std::string>{}(bytes);
 }
 
-// Whether it succeeded. A failure is not reported: the call may never be executed, and if it is,
-// it fails in the same way.
-bool rehearse(XLA_FFI_Handler* execute, XLA_FFI_CallFrame frame) {
-  // Not XLA's stream, on which other threads may have work that must not be captured.
-  cudaStream_t stream;
-  if (cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) != cudaSuccess) return false;
-  bool has_succeeded = false;
-  if (cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed) == cudaSuccess) {
-    frame.stage = XLA_FFI_ExecutionStage_EXECUTE;
-    stream_of_rehearsal = stream;
-    XLA_FFI_Error* const error = execute(&frame);
-    stream_of_rehearsal.reset();
-    has_succeeded = error == nullptr;
-    if (error) {
-      XLA_FFI_Error_Destroy_Args args{XLA_FFI_Error_Destroy_Args_STRUCT_SIZE, nullptr, error};
-      frame.api->XLA_FFI_Error_Destroy(&args);
-    }
-    cudaGraph_t graph;
-    if (cudaStreamEndCapture(stream, &graph) == cudaSuccess) cudaGraphDestroy(graph);
-  }
-  cudaStreamDestroy(stream);
-  return has_succeeded;
-}
-
 }  // namespace
 
-XLA_FFI_Error* load_kernels(XLA_FFI_Handler* execute, XLA_FFI_CallFrame* frame) {
-  const XLA_FFI_Extension_Base* const extension = frame->extension_start;
-  if (extension && extension->type == XLA_FFI_Extension_Metadata) return execute(frame);
-
-  // XLA initializes a program before every run, so the usual case must be quick.
-  const size_t call = fingerprint(execute, *frame);
-  if (const std::scoped_lock lock(mutex); rehearsed.contains(call)) return nullptr;
-  // Without the lock, since loading may wait for a device while another device's thread needs it.
-  if (rehearse(execute, *frame)) {
-    const std::scoped_lock lock(mutex);
-    rehearsed.insert(call);
+void rehearse(const std::function<void(cudaStream_t)>& launch) {
+  // Not XLA's stream, on which other threads may have work that must not be captured.
+  cudaStream_t stream;
+  if (cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == cudaSuccess) {
+    if (cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed) == cudaSuccess) {
+      launch(stream);
+      cudaGraph_t graph;
+      if (cudaStreamEndCapture(stream, &graph) == cudaSuccess) cudaGraphDestroy(graph);
+    }
+    cudaStreamDestroy(stream);
   }
   cudaGetLastError();  // Clears any.
-  return nullptr;
 }
 
-std::optional<cudaStream_t> rehearsal_stream() { return stream_of_rehearsal; }
+XLA_FFI_Error* once_for_each_kind_of_call(const xla::ffi::Ffi& handler, XLA_FFI_CallFrame* frame) {
+  // XLA may also ask for a handler's metadata, in a frame that has no buffers.
+  const XLA_FFI_Extension_Base* const extension = frame->extension_start;
+  if (extension && extension->type == XLA_FFI_Extension_Metadata) return handler.Call(frame);
+
+  const size_t call = fingerprint(handler, *frame);
+  if (const std::scoped_lock lock(mutex); rehearsed.contains(call)) return nullptr;
+  // Without the lock, since loading may wait for one device while another's thread needs it.
+  XLA_FFI_Error* const error = handler.Call(frame);
+  const std::scoped_lock lock(mutex);
+  rehearsed.insert(call);
+  return error;
+}
 
 void forget_rehearsals() {
   const std::scoped_lock lock(mutex);

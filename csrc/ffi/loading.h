@@ -7,19 +7,19 @@
 
 #include <cuda_runtime_api.h>
 
-#include <optional>
+#include <functional>
 
-#include "xla/ffi/api/c_api.h"
+#include "xla/ffi/api/ffi.h"
 
 namespace gpuops {
 
-// Rehearses the call, unless one like it has been on this device: runs `execute` on a stream that
-// records its launches into a graph, and throws that away. This loads exactly the kernels that the
-// call needs, CUB's too, and runs none.
-XLA_FFI_Error* load_kernels(XLA_FFI_Handler* execute, XLA_FFI_CallFrame* frame);
+// Calls `launch` with a stream that records its launches into a graph, and throws the graph away.
+// This loads exactly the kernels that a call needs, CUB's too, and runs none of them.
+void rehearse(const std::function<void(cudaStream_t)>& launch);
 
-// The stream for a handler to use instead of XLA's, while this thread is in `load_kernels`.
-std::optional<cudaStream_t> rehearsal_stream();
+// XLA initializes a program before every run. This passes a call on to the handler only if none
+// like it has been passed on for the current device.
+XLA_FFI_Error* once_for_each_kind_of_call(const xla::ffi::Ffi& handler, XLA_FFI_CallFrame* frame);
 
 // After a change to the device's limits, by which calls choose their kernels.
 void forget_rehearsals();

@@ -2,33 +2,36 @@
 
 import operator
 import reprlib
-from typing import Any
+from typing import Any, SupportsIndex
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.typing import DTypeLike
 
 from jax_gpuops._core.random_keys import is_key
-from jax_gpuops._core.signature import Shape
+from jax_gpuops._core.signature import Shape, Size
 
 # JAX arrays, NumPy arrays, Python scalars and nested lists.
 ArrayLike = Any
+# What the checks below return. A NumPy array still has its full width.
+HostOrDevice = np.ndarray | jax.Array
 
 
 # These checks run on every eager call, so each settles the usual case with a test of type.
 _Tracer = jax.core.Tracer
 
 
-def is_traced(value: Any) -> bool:
+def is_traced(value: object) -> bool:
     return isinstance(value, _Tracer)
 
 
-def is_symbolic(size: Any) -> bool:
+def is_symbolic(size: Size) -> bool:
     return type(size) is not int and jax.export.is_symbolic_dim(size)
 
 
-def is_integer(dtype: Any) -> bool:
+def is_integer(dtype: DTypeLike) -> bool:
     return jnp.issubdtype(dtype, jnp.integer)
 
 
@@ -41,12 +44,16 @@ def has_x64() -> bool:
     return index_dtype() == np.int64
 
 
-def to_host(x: Any) -> np.ndarray:
-    """The values of a concrete array. The copy is explicit, so a transfer guard allows it."""
-    return np.asarray(jax.device_get(x) if isinstance(x, jax.Array) else x)
+def to_host(x: ArrayLike) -> np.ndarray:
+    """The values of a concrete array. A transfer guard does not forbid this deliberate copy."""
+    if not isinstance(x, jax.Array):
+        return np.asarray(x)
+    # jax.device_get would be exempt too, but takes as long as the rest of an eager call.
+    with jax.transfer_guard_device_to_host("allow"):
+        return np.asarray(x)
 
 
-def _holds(value: Any, kinds: type | tuple[type, ...]) -> bool:
+def _holds(value: object, kinds: type | tuple[type, ...]) -> bool:
     """Whether a nested list or tuple has an item of one of these types, at any depth."""
     if not isinstance(value, (list, tuple)):
         return False
@@ -57,11 +64,11 @@ def _holds(value: Any, kinds: type | tuple[type, ...]) -> bool:
     return is_nested and any(_holds(item, kinds) for item in value)
 
 
-def is_list_of_arrays(value: Any) -> bool:
+def is_list_of_arrays(value: object) -> bool:
     return isinstance(value, (list, tuple)) and any(map(rank_of, value))
 
 
-def as_host_or_device(function: str, name: str, value: ArrayLike) -> np.ndarray | jax.Array:
+def as_host_or_device(function: str, name: str, value: ArrayLike) -> HostOrDevice:
     """A JAX array as it is, and host data as a NumPy array at its full width."""
     if isinstance(value, jax.Array):
         if not isinstance(value.dtype, np.dtype):
@@ -101,7 +108,7 @@ def first_outside(values: np.ndarray, low: int, high: int) -> int | None:
     return int(values[(values < low) | (values > high)].flat[0])
 
 
-def check_fits(function: str, name: str, values: np.ndarray, dtype: Any) -> None:
+def check_fits(function: str, name: str, values: np.ndarray, dtype: DTypeLike) -> None:
     limits = jnp.iinfo(dtype)
     outside = first_outside(values, limits.min, limits.max)
     if outside is not None:
@@ -131,12 +138,14 @@ def cast_on_host(function: str, name: str, array: np.ndarray, dtype: np.dtype) -
     return array.astype(dtype)
 
 
-def is_narrowed(x: np.ndarray | jax.Array) -> bool:
+def is_narrowed(x: HostOrDevice) -> bool:
     """Whether JAX would hold these values in a narrower dtype, or not at all."""
     return x.dtype == object or jax.dtypes.canonicalize_dtype(x.dtype) != x.dtype
 
 
-def as_array(function: str, name: str, value: ArrayLike, *, for_dtype: Any = None) -> Any:
+def as_array(
+    function: str, name: str, value: ArrayLike, *, for_dtype: DTypeLike | None = None
+) -> Any:
     """Something that `jit` takes without changing an integer's value. Python scalars stay weak.
 
     Host integers that are bound `for_dtype` must fit that instead.
@@ -168,13 +177,13 @@ def as_data(function: str, name: str, value: ArrayLike) -> Any:
     return as_array(function, name, value)
 
 
-def as_condition(function: str, name: str, value: ArrayLike) -> np.ndarray | jax.Array:
+def as_condition(function: str, name: str, value: ArrayLike) -> HostOrDevice:
     """For values of which only the truth counts, which narrowing could change: 1e-60 is true."""
     array = as_host_or_device(function, name, value)
     return np.asarray(array != 0) if isinstance(array, np.ndarray) and is_narrowed(array) else array
 
 
-def as_integers(function: str, name: str, value: ArrayLike) -> np.ndarray | jax.Array:
+def as_integers(function: str, name: str, value: ArrayLike) -> HostOrDevice:
     """Integers of a whole-byte dtype. Host values keep their full width."""
     array = as_host_or_device(function, name, value)
     if array.dtype.kind in "iuO":
@@ -186,7 +195,7 @@ def as_integers(function: str, name: str, value: ArrayLike) -> np.ndarray | jax.
     return array.astype(np.int8)
 
 
-def as_indices(function: str, name: str, value: ArrayLike) -> np.ndarray | jax.Array:
+def as_indices(function: str, name: str, value: ArrayLike) -> HostOrDevice:
     """As `as_integers`. In `x[i, j]` a tuple indexes several axes, so it is never stacked."""
     if isinstance(value, tuple) and not all(isinstance(x, (int, np.integer)) for x in value):
         raise TypeError(
@@ -205,7 +214,7 @@ def check_one_array(function: str, name: str, value: ArrayLike) -> None:
         )
 
 
-def as_int(function: str, name: str, value: Any) -> int:
+def as_int(function: str, name: str, value: SupportsIndex) -> int:
     try:
         return operator.index(value)
     except TypeError:
@@ -226,7 +235,7 @@ def as_ints(function: str, name: str, values: Any, most: int) -> tuple[int, ...]
     return tuple([as_int(function, name, x) for x in values])
 
 
-def as_dtype(function: str, value: Any) -> np.dtype:
+def as_dtype(function: str, value: DTypeLike) -> np.dtype:
     try:
         dtype = np.dtype(value)
     except TypeError:
@@ -240,13 +249,13 @@ def as_dtype(function: str, value: Any) -> np.dtype:
     return dtype
 
 
-def as_flag(function: str, name: str, value: Any) -> bool:
+def as_flag(function: str, name: str, value: object) -> bool:
     if not isinstance(value, (int, np.bool_, np.integer)) or value not in (0, 1):
         raise TypeError(f"{function}: {name} must be True or False; got {value!r}")
     return bool(value)
 
 
-def as_size(function: str, name: str, value: Any) -> Any:
+def as_size(function: str, name: str, value: Size) -> Size:
     if is_symbolic(value):
         return value
     size = as_int(function, name, value)
@@ -255,11 +264,11 @@ def as_size(function: str, name: str, value: Any) -> Any:
     return size
 
 
-def rank_of(x: Any) -> int:
+def rank_of(x: object) -> int:
     return getattr(x, "ndim", 0)
 
 
-def as_axis(function: str, axis: Any, rank: int) -> int:
+def as_axis(function: str, axis: SupportsIndex, rank: int) -> int:
     """The axis, counted from the first."""
     index = as_int(function, "axis", axis)
     if not -rank <= index < rank:
@@ -277,7 +286,7 @@ def as_axes(function: str, name: str, values: Any, rank: int) -> tuple[int, ...]
     return axes
 
 
-def check_indexable(function: str, name: str, size: Any) -> None:
+def check_indexable(function: str, name: str, size: Size) -> None:
     if isinstance(size, int) and size >= 2**31 and size > np.iinfo(index_dtype()).max:
         raise ValueError(
             f"{function}: {name} is {size}, more than {index_dtype()} can count; "

@@ -7,16 +7,17 @@ gains a last axis of size 1, as JAX before 0.12 does not split a call that has o
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
-from jax_gpuops._core.signature import Aval, Shape, Signature
+from jax_gpuops._core import native
+from jax_gpuops._core.signature import Aval, Result, Shape, Signature, Size
 
 
 def custom_call(
@@ -31,14 +32,14 @@ def custom_call_with_results(
     target: str,
     signature: Signature,
     *operands: jax.Array,
-    scratch_bytes: Any = 0,
-    overwrites: int | None = None,
+    scratch_bytes: Size = 0,
+    aliases: Mapping[int, int] | None = None,
     **attributes: Any,
 ) -> list[jax.Array]:
     """Runs the handler `jax_gpuops_<target>`. For use inside a CUDA lowering.
 
-    Scratch, if any, is a last result, which each shard gets whole. The first result may reuse the
-    buffer of the operand at position `overwrites`.
+    Scratch, if any, is a last result, which each shard gets whole. `aliases` maps the position of
+    an operand to that of the result which may reuse its buffer.
     """
     runs_along = signature.runs_along(operands)
     batch_rank = _batch_rank(signature, operands, runs_along)
@@ -55,24 +56,31 @@ def custom_call_with_results(
         for x, shape, is_shared in zip(operands, shapes, shared, strict=True)
     ]
     if shared[0] and shared != sorted(shared, reverse=True):
-        # The partitioner would follow the shared operand that comes after a split one, but always
-        # follows a first operand that is split. Handlers that can meet this order count their
-        # operands from the last; scatter_add's never meets it.
+        # Given the order shared, split, shared, the partitioner would replicate the whole call. It
+        # never does if the first operand is split, so a split one is repeated in front. Handlers
+        # count their operands from the last, and ignore it.
         buffers.insert(0, buffers[shared.index(False)])
+    extra = len(buffers) - len(operands)
     results = _custom_call_p.bind(
         *buffers,
         target=f"jax_gpuops_{target}",
         results=(*(((*padding, *shape, 1), dtype) for shape, dtype in signature.results), *scratch),
         batch_rank=len(padding) + batch_rank,
-        overwrites=overwrites,
+        aliases=tuple((extra + operand, result) for operand, result in (aliases or {}).items()),
         attributes=_Attributes(attributes),
     )
     return [x.reshape(shape) for x, (shape, _) in zip(results, signature.results, strict=False)]
 
 
-def pattern(element: bytes) -> np.ndarray:
-    """An attribute that gives a kernel one element's bits, repeated to 16 bytes."""
-    return np.frombuffer(element * (16 // len(element)), np.int64)
+def pattern(element: np.ndarray | np.generic) -> np.ndarray:
+    """An attribute that gives a kernel one element's bits, repeated to fill a vector."""
+    bits = element.tobytes()
+    return np.frombuffer(bits * (native.module.vector_bytes // len(bits)), np.int64)
+
+
+def code(enum: str, name: str) -> int:
+    """An attribute that gives a kernel this member of one of its enums."""
+    return native.module.codes[enum][name]
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +90,10 @@ class _Attributes:
     values: dict[str, Any]
 
 
-def _scratch_shape(size: Any) -> Shape:
+def _scratch_shape(size: Size) -> Shape:
     """In rows, since an exported program computes each of its sizes in int32 with x64 off."""
-    return -(-size // 256), 256, 1
+    row = native.module.scratch_alignment
+    return -(-size // row), row, 1
 
 
 def _without_leading_ones(shape: Shape) -> Shape:
@@ -133,25 +142,26 @@ def _sharding_rule(operands: Sequence[Aval], results: Sequence[Aval], batch_rank
 
 
 def _custom_call_lowering(
-    ctx: Any,
-    *operands: Any,
+    ctx: mlir.LoweringRuleContext,
+    *operands: mlir.ir.Value,
     target: str,
     batch_rank: int,
-    overwrites: int | None,
+    aliases: tuple[tuple[int, int], ...],
     attributes: _Attributes,
     **_: Any,
 ) -> Any:
     extra = {}
     if batch_rank:
-        rule = _sharding_rule(ctx.avals_in, ctx.avals_out, batch_rank)
+        rule = _sharding_rule(cast(Sequence[Aval], ctx.avals_in), ctx.avals_out, batch_rank)
         extra["sdy.sharding_rule"] = mlir.ir.Attribute.parse(rule)
         extra["mhlo.frontend_attributes"] = mlir.ir_attribute({"num_batch_dims": str(batch_rank)})
-    aliases = {} if overwrites is None else {overwrites: 0}
-    lowering = jax.ffi.ffi_lowering(target, operand_output_aliases=aliases, extra_attributes=extra)
+    lowering = jax.ffi.ffi_lowering(
+        target, operand_output_aliases=dict(aliases), extra_attributes=extra
+    )
     return lowering(ctx, *operands, **attributes.values)
 
 
-def _custom_call_abstract_eval(*avals: Aval, results: Any, **_: Any) -> list[Aval]:
+def _custom_call_abstract_eval(*avals: Aval, results: Sequence[Result], **_: Any) -> list[Aval]:
     sharding = avals[0].sharding.update(spec=jax.P())
     return [
         avals[0].update(shape=shape, dtype=dtype, weak_type=False, sharding=sharding)

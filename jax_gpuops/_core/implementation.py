@@ -1,8 +1,9 @@
 """Which implementation a call asks for."""
 
+import functools
 import os
 from contextlib import AbstractContextManager
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import jax
 
@@ -23,17 +24,17 @@ class Choice(NamedTuple):
     # time that the call is differentiated or lowered.
     x64: bool
 
-    def no_kernel_for(self, gap: str) -> ValueError:
+    def no_kernel_for(self, unsupported: str) -> ValueError:
         return ValueError(
-            f"{self.function}: implementation='cuda' has no kernel for {gap}; "
+            f"{self.function}: implementation='cuda' has no kernel for {unsupported}; "
             "implementation=None or 'xla' handles it"
         )
 
 
-def _checked(name: str, implementation: Any) -> Implementation:
+def _checked(name: str, implementation: str | None) -> Implementation:
     if implementation is not None and implementation not in ("cuda", "xla"):
         raise ValueError(f"{name} must be None, 'cuda' or 'xla'; got {implementation!r}")
-    return implementation
+    return cast(Implementation, implementation)
 
 
 # JAX makes a user context part of the key of `jit`'s caches.
@@ -60,9 +61,13 @@ def default_implementation(implementation: Implementation) -> AbstractContextMan
     return _default(_checked("default_implementation: implementation", implementation))
 
 
-def choose(function: str, implementation: Any) -> Choice:
+# A lookup takes a fraction of the time of making a Choice, which every eager call would pay.
+_cached_choice = functools.cache(Choice)
+
+
+def choose(function: str, implementation: str | None) -> Choice:
     if implementation is None:
         implementation = _default.value
     else:
         _checked(f"{function}: implementation", implementation)
-    return Choice(function, implementation, jax.enable_x64.value)
+    return _cached_choice(function, implementation, jax.enable_x64.value)

@@ -2,7 +2,8 @@
 
 import importlib
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import jax
 
@@ -18,7 +19,7 @@ def _explain_import_error(error: ImportError) -> str:
     return f"the native module failed to load ({error}). Reinstall jax_gpuops"
 
 
-def _load() -> tuple[Any, str | None]:
+def _load() -> tuple[ModuleType | None, str | None]:
     try:
         module = importlib.import_module("jax_gpuops._native")
     except ImportError as error:
@@ -30,7 +31,13 @@ def _load() -> tuple[Any, str | None]:
 
 
 # `problem` is raised by the first lowering that needs a kernel: other platforms work without one.
-module, problem = _load()
+# So only a CUDA lowering may use the module's planners, codes and limits.
+if TYPE_CHECKING:
+    from jax_gpuops import _native as module
+
+    problem: str | None
+else:
+    module, problem = _load()
 architectures: str = "" if problem else module.architectures
 handlers: dict[str, dict[str, object]] = {} if problem else module.handlers
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn, cast
 
 import jax
 import numpy as np
@@ -16,10 +16,16 @@ from jax.interpreters import ad, batching, mlir, xla
 from jax_gpuops._core import machine, native, sharding
 from jax_gpuops._core.batching import align_mapped_axes, shift_axes
 from jax_gpuops._core.implementation import Choice
-from jax_gpuops._core.signature import MAX_KERNEL_RANK, Aval, Signature
+from jax_gpuops._core.signature import Aval, Signature
 
 Rule = Callable[..., Any]
+# What a transpose rule returns: a cotangent for each linear operand, and None for the others.
+Cotangents = Sequence[jax.Array | None]
+# What vmap passes for each operand: where its mapped axis is, or None if it has none.
+MappedAxes = Sequence[int | None]
 
+# In a transpose rule, this stands for a linear operand. It has only an `aval`.
+UndefinedPrimal = ad.UndefinedPrimal
 is_undefined_primal = ad.is_undefined_primal
 
 # More than any cluster holds. Far enough past it, XLA's sizes overflow and it aborts the process.
@@ -35,19 +41,23 @@ class Operation:
     Args:
       signature: `(*operands) -> Signature`.
       xla_lowering: `(*operands) -> result`, in JAX.
-      cuda_lowering: `(signature, *operands) -> result`, in JAX around `custom_call`; None if the
-        signature always has a gap.
-      keep_last: how many last axes vmap's axis must not come among, or `(**params) ->` that.
+      cuda_lowering: `(signature, *operands) -> result`, in JAX around `custom_call`. None for a
+        primitive without a kernel, whose signature then says what is `unsupported`.
+      past_limits: `(signature, *operands) -> str | None`. Says how a call exceeds its kernel's own
+        limits, which it may read from the native module.
+      keep_last: the number of trailing axes that must stay last, or `(**params) ->` that number.
+        vmap puts its axis before them.
       axis_params: the parameters that hold an axis or a tuple of them, which vmap renumbers.
-      batching_rule: `(operands, mapped_axes) -> (result, mapped_axis)`, where it is not enough to
-        align the operands by those two and bind again. Some operand is mapped.
+      batching_rule: `(operands, mapped_axes) -> (result, mapped_axis)`. The default gives every
+        operand the mapped axis and binds again. Some operand is always mapped.
       jvp_rules: for each operand, None or `(tangent, result, *operands) -> tangent`.
       jvp_rule: instead, `(operands, tangents) -> (result, tangent)` for all operands at once, or
         "of the XLA lowering" for derivatives that no kernel covers.
-      linear_in: instead, the operands in which together it is linear. With none of the three, the
-        derivative is zero.
+      linear_in: instead, the operands in which together it is linear.
+      is_constant: instead, declares that the derivative is zero. With none of these four,
+        differentiating the primitive is an error.
       transpose_rule: `(cotangent, *operands) -> cotangents`, for a linear operation.
-      multiple_results: whether a result, and a mapped axis, is a list of them.
+      multiple_results: whether it returns a list. Its rules then take and return lists of results.
     """
 
     def __init__(
@@ -57,18 +67,21 @@ class Operation:
         signature: Callable[..., Signature],
         xla_lowering: Rule,
         cuda_lowering: Rule | None,
+        past_limits: Callable[..., str | None] = lambda *_, **__: None,
         keep_last: int | Callable[..., int] = 0,
         axis_params: Collection[str] = (),
         batching_rule: Rule | None = None,
         jvp_rules: Sequence[Rule | None] = (),
         jvp_rule: Rule | Literal["of the XLA lowering"] | None = None,
         linear_in: Collection[int] = (),
+        is_constant: bool = False,
         transpose_rule: Rule | None = None,
         multiple_results: bool = False,
     ) -> None:
         self._signature = signature
         self._xla_lowering = xla_lowering
         self._cuda_lowering = cuda_lowering
+        self._past_limits = past_limits
 
         self._primitive = primitive = Primitive(f"gpuops_{name}")
         primitive.multiple_results = multiple_results
@@ -86,7 +99,8 @@ class Operation:
         elif jvp_rules:
             ad.defjvp2(primitive, *(rule and _as_called(rule) for rule in jvp_rules))
         else:
-            ad.primitive_jvps[primitive] = _as_called(self._constant_jvp)
+            rule = self._constant_jvp if is_constant else self._refuse_jvp
+            ad.primitive_jvps[primitive] = _as_called(rule)
         if transpose_rule is not None:
             ad.primitive_transposes[primitive] = _as_called(_transpose, transpose_rule)
 
@@ -105,7 +119,9 @@ class Operation:
     def _abstract_eval(self, *avals: Aval, choice: Choice, **params: Any) -> Any:
         return self._unlisted(sharding.result_avals(avals, self._signature(*avals, **params)))
 
-    def _batch(self, rule: Rule, _: Any, operands: Any, axes: Any, /, **params: Any) -> Any:
+    def _batch(
+        self, rule: Rule, _: Any, operands: Sequence[jax.Array], axes: MappedAxes, /, **params: Any
+    ) -> Any:
         if all(axis is None for axis in axes):
             result = self._primitive.bind(*operands, **params)
             return result, self._unlisted([None] * len(self._listed(result)))
@@ -115,8 +131,8 @@ class Operation:
         self,
         keep_last: int | Callable[..., int],
         axis_params: Collection[str],
-        operands: Any,
-        axes: Any,
+        operands: Sequence[jax.Array],
+        axes: MappedAxes,
         /,
         **params: Any,
     ) -> Any:
@@ -127,7 +143,11 @@ class Operation:
         return result, self._unlisted([place] * len(self._listed(result)))
 
     def _linear_jvp(
-        self, linear_in: Collection[int], primals: Any, tangents: Any, **params: Any
+        self,
+        linear_in: Collection[int],
+        primals: Sequence[jax.Array],
+        tangents: Sequence[jax.Array],
+        **params: Any,
     ) -> Any:
         linear = [
             ad.instantiate_zeros(tangent) if position in linear_in else primal
@@ -135,12 +155,20 @@ class Operation:
         ]
         return self._primitive.bind(*primals, **params), self(*linear, **params)
 
-    def _constant_jvp(self, primals: Any, _: Any, **params: Any) -> Any:
+    def _constant_jvp(self, primals: Sequence[jax.Array], _: Any, **params: Any) -> Any:
         result = self._primitive.bind(*primals, **params)
         return result, zero_tangent(result)
 
+    def _refuse_jvp(self, *_: Any, choice: Choice, **__: Any) -> NoReturn:
+        raise NotImplementedError(f"{choice.function}: {self._primitive} has no derivative rule")
+
     def _jvp_of_xla_lowering(
-        self, primals: Any, tangents: Any, *, choice: Choice, **params: Any
+        self,
+        primals: Sequence[jax.Array],
+        tangents: Sequence[jax.Array],
+        *,
+        choice: Choice,
+        **params: Any,
     ) -> Any:
         if choice.implementation == "cuda":
             raise choice.no_kernel_for("derivatives of this order")
@@ -164,14 +192,15 @@ class Operation:
     def _lower(
         self,
         choose: Callable[..., Rule],
-        ctx: Any,
-        *operands: Any,
+        ctx: mlir.LoweringRuleContext,
+        *operands: mlir.ir.Value,
         choice: Choice,
         **params: Any,
     ) -> Any:
-        signature = self._signature(*ctx.avals_in, **params)
-        staged = self._staged(choose(choice, ctx, signature), params)
-        function = sharding.per_shard(staged, ctx.avals_in, signature)
+        avals = cast(Sequence[Aval], ctx.avals_in)
+        signature = self._signature(*avals, **params)
+        staged = self._staged(choose(choice, ctx, avals, signature, params), params)
+        function = sharding.per_shard(staged, avals, signature)
         return mlir.lower_fun(function, multiple_results=True)(ctx, *operands)
 
     def _for_other_platforms(self, choice: Choice, *_: Any) -> Rule:
@@ -182,12 +211,23 @@ class Operation:
             )
         return self._xla_lowering
 
-    def _for_cuda(self, choice: Choice, ctx: Any, signature: Signature) -> Rule:
-        gap = signature.gap or _gap_in_kernels(ctx.avals_in, signature)
-        if choice.implementation == "xla" or (gap and choice.implementation is None):
+    def _for_cuda(
+        self,
+        choice: Choice,
+        ctx: mlir.LoweringRuleContext,
+        avals: Sequence[Aval],
+        signature: Signature,
+        params: dict[str, Any],
+    ) -> Rule:
+        unsupported = signature.unsupported or _sub_byte_dtype(signature, avals)
+        if not unsupported and not native.problem:
+            unsupported = _too_many_axes(signature, avals) or self._past_limits(
+                signature, *avals, **params
+            )
+        if choice.implementation == "xla" or (unsupported and choice.implementation is None):
             return self._xla_lowering
-        if gap:
-            raise choice.no_kernel_for(gap)
+        if unsupported:
+            raise choice.no_kernel_for(unsupported)
         if cause := machine.why_no_kernels():
             if choice.implementation == "cuda":
                 raise RuntimeError(
@@ -198,7 +238,7 @@ class Operation:
             return self._xla_lowering
         if native.problem:
             raise RuntimeError(f"{choice.function}: {native.problem}, or pass implementation='xla'")
-        return partial(self._run_kernel, sharding.automatic_devices(ctx))
+        return partial(self._run_kernel, sharding.automatic_devices(ctx, avals))
 
     def _run_kernel(self, devices: int, *operands: jax.Array, **params: Any) -> Any:
         assert self._cuda_lowering is not None
@@ -233,21 +273,25 @@ def _check_size(choice: Choice, signature: Signature) -> None:
             )
 
 
-def _gap_in_kernels(avals: Sequence[Aval], signature: Signature) -> str | None:
+def _sub_byte_dtype(signature: Signature, avals: Sequence[Aval]) -> str | None:
     for dtype in {signature.dtype, *(aval.dtype for aval in avals)}:
         if dtype != np.bool_ and jax.dtypes.itemsize_bits(dtype) < 8:
             return f"the sub-byte dtype {dtype}"
-    rank = signature.merged_rank(avals)
-    return (
-        f"{rank} axes after merging (at most {MAX_KERNEL_RANK})" if rank > MAX_KERNEL_RANK else None
-    )
+    return None
+
+
+def _too_many_axes(signature: Signature, avals: Sequence[Aval]) -> str | None:
+    rank, most = signature.merged_rank(avals), native.module.max_rank
+    return f"{rank} axes after merging (at most {most})" if rank > most else None
 
 
 def zero_tangent(x: jax.Array) -> ad.Zero:
     return ad.Zero(jax.typeof(x).to_tangent_aval())
 
 
-def _jvp_with_zeros_filled_in(rule: Rule, primals: Any, tangents: Any, **params: Any) -> Any:
+def _jvp_with_zeros_filled_in(
+    rule: Rule, primals: Sequence[jax.Array], tangents: Sequence[jax.Array], **params: Any
+) -> Any:
     return rule(primals, [ad.instantiate_zeros(x) for x in tangents], **params)
 
 

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 
 
-def is_key(x: Any) -> bool:
+def is_key(x: object) -> bool:
     return isinstance(x, jax.Array) and is_key_dtype(x.dtype)
 
 
-def is_key_dtype(dtype: Any) -> bool:
+def is_key_dtype(dtype: np.dtype) -> bool:
     return jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
 
 

@@ -1,6 +1,6 @@
 """Raises IndexError for an index out of range, however the indices reach us."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +10,10 @@ from jax.experimental import checkify
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
-from jax_gpuops._core.arguments import first_outside, is_traced, to_host
+from jax_gpuops._core.arguments import HostOrDevice, first_outside, is_traced, to_host
 from jax_gpuops._core.staging import at_once
+
+Indices = TypeVar("Indices", bound=HostOrDevice)
 
 # Above this many, indices are reduced on their device instead of being copied to the host.
 _MAX_COPIED_INDICES = 1 << 14
@@ -36,7 +38,7 @@ def _extremes(indices: jax.Array) -> jax.Array:
     return jnp.stack([indices.min(), indices.max()])
 
 
-def extremes_on_host(indices: Any) -> np.ndarray:
+def extremes_on_host(indices: HostOrDevice) -> np.ndarray:
     """Some of these concrete indices, among which are the lowest and the highest."""
     if isinstance(indices, jax.Array) and (
         indices.size > _MAX_COPIED_INDICES or not indices.is_fully_addressable
@@ -46,14 +48,14 @@ def extremes_on_host(indices: Any) -> np.ndarray:
     return to_host(indices)
 
 
-def find_outside(indices: Any, bounds: Bounds) -> int | None:
+def find_outside(indices: HostOrDevice, bounds: Bounds) -> int | None:
     """An index that is out of bounds, among concrete ones."""
     if indices.size == 0:
         return None
     return first_outside(extremes_on_host(indices), bounds.low, bounds.high)
 
 
-def check(indices: Any, bounds: Bounds, *, through_checkify: bool) -> Any:
+def check(indices: Indices, bounds: Bounds, *, through_checkify: bool) -> Indices:
     """Reports an index out of bounds: now if the indices are concrete, or else when they are.
 
     Returns the indices. A check at run time lives only as long as they are used.
@@ -64,14 +66,14 @@ def check(indices: Any, bounds: Bounds, *, through_checkify: bool) -> Any:
     return (_check_p.bind if is_traced(indices) else _check_concrete)(indices, bounds=bounds)
 
 
-def _check_concrete(indices: Any, *, bounds: Bounds) -> Any:
+def _check_concrete(indices: Indices, *, bounds: Bounds) -> Indices:
     outside = find_outside(indices, bounds)
     if outside is not None:
         raise bounds.error(bounds.message.format(index=outside))
     return indices
 
 
-def _check_with_checkify(indices: Any, bounds: Bounds) -> None:
+def _check_with_checkify(indices: HostOrDevice, bounds: Bounds) -> None:
     if isinstance(indices, np.ndarray) or indices.size == 0:
         outside = find_outside(indices, bounds)
         checkify.check(outside is None, bounds.message.format(index=outside))
@@ -102,7 +104,7 @@ def _check_on_host(indices: jax.Array, *, bounds: Bounds) -> jax.Array:
     return indices + zero.astype(dtype)
 
 
-def _lower_check(ctx: Any, indices: Any, *, bounds: Bounds) -> Any:
+def _lower_check(ctx: mlir.LoweringRuleContext, indices: mlir.ir.Value, *, bounds: Bounds) -> Any:
     # The indices may be 64-bit, from a `with jax.enable_x64()` block that has ended by now.
     with jax.enable_x64():
         return mlir.lower_fun(_check_on_host, multiple_results=False)(ctx, indices, bounds=bounds)

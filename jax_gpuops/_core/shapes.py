@@ -3,26 +3,25 @@
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
 
-from jax_gpuops._core.signature import Shape
+from jax_gpuops._core.signature import Shape, Size
 
 
-def with_size(shape: Shape, axis: int, size: Any) -> Shape:
+def with_size(shape: Shape, axis: int, size: Size) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
-def dense_strides(shape: Shape) -> list[Any]:
+def dense_strides(shape: Shape) -> list[Size]:
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
-def _steps(shape: Shape, indexed_axis: int | None = None) -> list[Any]:
+def _steps(shape: Shape, indexed_axis: int | None = None) -> list[Size]:
     """A kernel takes no step along an axis that is broadcast, or whose position it looks up."""
     strides = enumerate(dense_strides(shape))
     return [0 if shape[a] == 1 or a == indexed_axis else stride for a, stride in strides]
 
 
-def axes_after_merging(axes: Iterable[Sequence[Any]]) -> int:
+def axes_after_merging(axes: Iterable[Sequence[Size]]) -> int:
     """As Layout in the kernels. Each axis, outermost first, is its size and operands' strides."""
     kept = [axis for axis in axes if axis[0] != 1]
     return len(kept) - sum(

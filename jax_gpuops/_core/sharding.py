@@ -1,19 +1,20 @@
 """Shardings that are part of a type: explicit mesh axes, and varying axes under shard_map."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Hashable, Sequence
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.sharding import NamedSharding, PartitionSpec
+from jax.interpreters import mlir
+from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
+from jax_gpuops._core.reductions import all_reduce
 from jax_gpuops._core.signature import Aval, Shape, Signature
 from jax_gpuops._core.sums import widen
 
 
-def _varying(x: jax.Array) -> frozenset[Any]:
+def _varying(x: jax.Array) -> frozenset[Hashable]:
     return jax.typeof(x).manual_axis_type.varying
 
 
@@ -28,7 +29,7 @@ def vary_alike(operands: Sequence[jax.Array]) -> list[jax.Array]:
     ]
 
 
-def varying_only_in(operands: Sequence[jax.Array], other: jax.Array) -> list[Any]:
+def varying_only_in(operands: Sequence[jax.Array], other: jax.Array) -> list[Hashable]:
     """The mesh axes of a shard_map along which an operand varies and `other` does not."""
     return sorted(frozenset().union(*map(_varying, operands)) - _varying(other), key=str)
 
@@ -47,7 +48,7 @@ def flatten(x: jax.Array) -> jax.Array:
     return unsharded(x).ravel()
 
 
-def _mesh(avals: Sequence[Aval]) -> Any:
+def _mesh(avals: Sequence[Aval]) -> AbstractMesh:
     meshes = [aval.sharding.mesh for aval in avals]
     return next((mesh for mesh in meshes if not mesh.empty), meshes[0])
 
@@ -55,9 +56,12 @@ def _mesh(avals: Sequence[Aval]) -> Any:
 def _specs(
     avals: Sequence[Aval], signature: Signature
 ) -> tuple[list[PartitionSpec], PartitionSpec]:
-    """The operands' and the work's, which takes each axis's from the first operand that has one."""
+    """How each operand must be sharded, and how the work is.
+
+    Along each axis, the work follows the first operand that is sharded there.
+    """
     runs_along = signature.splits_along(avals)
-    result: list[Any] = [None] * len(signature.shape)
+    result: list[str | tuple[str, ...] | None] = [None] * len(signature.shape)
     taken: set[str] = set()
     for aval, along in zip(avals, runs_along, strict=True):
         for axis, entry in enumerate(aval.sharding.spec):
@@ -89,8 +93,8 @@ def _result_specs(avals: Sequence[Aval], signature: Signature) -> list[Partition
     work = _specs(avals, signature)[1]
 
     def spec(shape: Shape) -> PartitionSpec:
-        sums = {*signature.summed_axes, *(a for a, n in enumerate(shape) if n == 1)}
-        return PartitionSpec(*(None if a in sums else entry for a, entry in enumerate(work)))
+        reduced = {*signature.reduced_axes, *(a for a, n in enumerate(shape) if n == 1)}
+        return PartitionSpec(*(None if a in reduced else entry for a, entry in enumerate(work)))
 
     return [spec(shape) for shape, _ in signature.results]
 
@@ -110,15 +114,15 @@ def result_avals(avals: Sequence[Aval], signature: Signature) -> list[Aval]:
     ]
 
 
-def automatic_devices(ctx: Any) -> int:
+def automatic_devices(ctx: mlir.LoweringRuleContext, avals: Sequence[Aval]) -> int:
     """How many devices the partitioner has for what `per_shard` lowers in this context."""
-    context, mesh = ctx.module_context.axis_context, _mesh(ctx.avals_in)
+    context, mesh = ctx.module_context.axis_context, _mesh(avals)
     if mesh.empty:
         return getattr(context, "num_devices", 1)
     return math.prod(mesh.shape[axis] for axis in mesh.auto_axes)
 
 
-def _axis_names(spec: PartitionSpec) -> list[Any]:
+def _axis_names(spec: PartitionSpec) -> list[Hashable]:
     return jax.tree.leaves(tuple(spec))
 
 
@@ -131,26 +135,28 @@ def per_shard(
         return function
     operand_specs, work = _specs(avals, signature)
     result_specs = _result_specs(avals, signature)
-    sums_over = [
+    # For each result, the mesh axes along which the shards hold only partial results.
+    partial_along = [
         tuple(a for a in _axis_names(work) if a not in _axis_names(spec)) for spec in result_specs
     ]
 
-    def with_sums_finished(*shards: jax.Array) -> list[jax.Array]:
+    def with_reductions_finished(*shards: jax.Array) -> list[jax.Array]:
         operands = vary_alike(shards)
-        if sums_over[0]:
+        if partial_along[0] and signature.reduction == "sum":
             # Partial sums stay wide, so that the whole sum is rounded once.
             operands = [widen(x) if x.dtype == signature.dtype else x for x in operands]
-            if signature.start is not None:
-                operands[signature.start] = jnp.where(
-                    lax.axis_index(sums_over[0]) == 0, operands[signature.start], 0
-                )
-        partial_sums = zip(function(*operands), sums_over, signature.results, strict=True)
+            if signature.initial is not None:
+                # Only one shard may add the initial values.
+                is_first = lax.axis_index(partial_along[0]) == 0
+                operands[signature.initial] = jnp.where(is_first, operands[signature.initial], 0)
+        results = zip(function(*operands), partial_along, signature.results, strict=True)
         return [
-            lax.psum(x, axes).astype(dtype) if axes else x for x, axes, (_, dtype) in partial_sums
+            all_reduce(signature.reduction, x, axes).astype(dtype) if axes else x
+            for x, axes, (_, dtype) in results
         ]
 
     return jax.shard_map(
-        with_sums_finished,
+        with_reductions_finished,
         mesh=mesh,
         in_specs=tuple(operand_specs),
         out_specs=result_specs,

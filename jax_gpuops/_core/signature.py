@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-Aval = jax.core.ShapedArray
-Shape = tuple[Any, ...]  # Sizes may be symbolic.
+from jax_gpuops._core.reductions import Reduction
 
-MAX_KERNEL_RANK = 8
+Aval = jax.core.ShapedArray
+Shaped = jax.Array | Aval
+Size = Any  # An int or a symbolic size, for which JAX has no public type.
+Shape = tuple[Size, ...]
 
 
 class Result(NamedTuple):
@@ -28,19 +30,22 @@ class Signature:
     shape: Shape
     dtype: np.dtype
     weak_type: bool = False
-    # For the first operands, the axes that no shard of the result can do with a part of.
+    # For each of the first operands, the axes that cannot be sharded, because each output element
+    # may read all of them.
     whole_axes: Sequence[Collection[int]] = ()
-    # The axes that a kernel sees, where broadcast patterns alone do not decide which ones merge.
+    # How many axes the kernel has left after merging, if the broadcast patterns do not tell.
     kernel_rank: int | None = None
-    # The axes over which the result is a sum. Shards may sum their own terms, and add up after.
-    summed_axes: Collection[int] = ()
-    # The operand, if any, that the sums are added to.
-    start: int | None = None
-    # Further results. Along an axis that can be sharded, each runs like the first, or has size 1
-    # and is a sum over it.
+    # The axes along which terms are combined, and how. Each shard reduces its own terms, and the
+    # matching collective then combines the shards.
+    reduced_axes: Collection[int] = ()
+    reduction: Reduction = "sum"
+    # The position of the operand, if any, that holds the initial values of the reduction.
+    initial: int | None = None
+    # Further results. Along an axis that can be sharded, each either runs like the first, or has
+    # size 1 and is reduced over it.
     others: Sequence[Result] = ()
-    # What keeps the kernels from this call, beyond the limits that all of them have.
-    gap: str | None = None
+    # What no kernel covers in this call, in words for an error message.
+    unsupported: str | None = None
     # How many devices XLA's partitioner may split the call among. Known only to a CUDA lowering.
     devices: int = 1
 
@@ -48,7 +53,7 @@ class Signature:
     def results(self) -> list[Result]:
         return [Result(self.shape, self.dtype), *self.others]
 
-    def runs_along(self, operands: Sequence[Any]) -> list[list[bool]]:
+    def runs_along(self, operands: Sequence[Shaped]) -> list[list[bool]]:
         """For each operand and axis, whether a shard of the result needs only the same shard."""
         rank = len(self.shape)
         wholes = [{axis % rank for axis in axes} for axes in self.whole_axes]
@@ -61,11 +66,14 @@ class Signature:
             for x, whole in zip(operands, wholes, strict=False)
         ]
 
-    def splits_along(self, operands: Sequence[Any]) -> list[list[bool]]:
-        """As `runs_along`, but with the terms of sums too."""
+    def splits_along(self, operands: Sequence[Shaped]) -> list[list[bool]]:
+        """As `runs_along`, but the terms of a reduction may be split too."""
+        # A shard's result does not show which elements it wrote. So no collective could finish a
+        # last write, and its terms are gathered instead.
+        split = () if self.reduction == "last" else self.reduced_axes
         return [
             [
-                size != 1 and position != self.start if axis in self.summed_axes else runs
+                size != 1 and position != self.initial if axis in split else runs
                 for axis, (size, runs) in enumerate(zip(x.shape, along, strict=True))
             ]
             for position, (x, along) in enumerate(
@@ -73,7 +81,7 @@ class Signature:
             )
         ]
 
-    def merged_rank(self, operands: Sequence[Any]) -> int:
+    def merged_rank(self, operands: Sequence[Shaped]) -> int:
         """How many axes are left once neighbours with the same broadcast pattern are merged."""
         if self.kernel_rank is not None:
             return self.kernel_rank

@@ -56,7 +56,7 @@ def small_operand(beside: Any, make: Callable[..., np.ndarray], *values: Any) ->
     if not isinstance(beside, jax.Array):
         return make(*values)
     operand = _cached_operand(beside.sharding, beside.committed, make, *values)
-    if isinstance(operand, jax.Array) and operand.is_deleted():
+    if type(operand) is not np.ndarray and operand.is_deleted():
         # Programs free memory by deleting all of `jax.live_arrays()`.
         _cached_operand.cache_clear()
         return small_operand(beside, make, *values)

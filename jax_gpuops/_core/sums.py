@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -42,7 +41,7 @@ def unbroadcast(cotangent: jax.Array, shape: Shape) -> jax.Array:
 
 
 def without_float8(
-    call: Callable[..., jax.Array], signature: Signature, *operands: Any
+    call: Callable[..., jax.Array], signature: Signature, *operands: jax.Array
 ) -> jax.Array:
     """No kernel does arithmetic in float8, so `call` works in f32 instead."""
 

@@ -21,7 +21,7 @@ template <class Offset>
 void test_axis(int64_t size) {
   const Wide n = size, one = 1;
   for (const Mode mode : {Mode::kFill, Mode::kClip, Mode::kWrap, Mode::kDrop}) {
-    if (!is_valid_mode(int64_t(mode), size)) continue;
+    if (!has_positions_for(mode, size)) continue;
     for (const Wide edge : {Wide{0}, n, 2 * n, one << 31, one << 32, one << 63}) {
       for (int step = -9; step <= 9; ++step) {
         for (const int64_t bits : {int64_t(edge + step), int64_t(step - edge)}) {

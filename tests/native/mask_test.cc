@@ -1,10 +1,11 @@
-#include "core/mask.h"
+#include "kernels/attention/mask.h"
 
 #include <initializer_list>
 
 #include "check.h"
 
 using namespace gpuops;
+using namespace gpuops::attention;
 
 // The definition, one pair at a time.
 bool sees(const Reach& reach, int64_t query, int64_t key) {

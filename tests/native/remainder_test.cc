@@ -1,10 +1,11 @@
-#include "core/remainder.h"
+#include "kernels/elementwise/remainder.h"
 
 #include <random>
 
 #include "check.h"
 
 using namespace gpuops;
+using namespace gpuops::elementwise;
 
 template <class T, bool kFloor>
 void check(T a, T b) {

@@ -13,8 +13,8 @@ void test_every_window(int64_t size) {
   for (int i = 0; i < size; ++i) bytes[i] = std::byte(i + 1);
   const Source<uint32_t> source({bytes.data(), {Kind::kOpaque, 1}, {{&size, 1}}});
   for (int offset = -kBytes; offset < size; ++offset) {
-    for (int begin = greater(-offset, 0); begin <= kBytes; ++begin) {
-      for (int end = begin; end <= lesser<int>(kBytes, size - offset); ++end) {
+    for (int begin = max(-offset, 0); begin <= kBytes; ++begin) {
+      for (int end = begin; end <= min<int>(kBytes, size - offset); ++end) {
         Pack<kBytes> pack{};
         pack.blend(source.fetch<kBytes>(offset, begin, end).aligned(), begin, end);
         for (int i = 0; i < kBytes; ++i) {

@@ -4,7 +4,7 @@
 
 #include "kernels/attention/fragments.cuh"
 
-namespace gpuops {
+namespace gpuops::attention {
 
 struct Dropout {
   uint32_t threshold;  // A weight is kept if its 16 random bits are at least this.
@@ -43,4 +43,4 @@ struct Dropout {
   }
 };
 
-}  // namespace gpuops
+}  // namespace gpuops::attention

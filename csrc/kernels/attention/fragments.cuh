@@ -1,14 +1,15 @@
 // A warp's 16 rows in registers, as tensor cores hold them.
 //
-// Columns come in blocks of 8. Of each block a lane has rows `lane_row()` and 8 below, its two
-// halves, and in each the columns `lane_column()` and the next. A quad of lanes thus holds a row.
+// Columns come in blocks of 8. In each block a lane holds two rows, `lane_row()` and the one 8
+// below, which are called its two halves. In each of those it holds the column `lane_column()` and
+// the next. So four neighbouring lanes, a quad, hold one row between them.
 #pragma once
 
 #include "core/launch.cuh"
-#include "core/mask.h"
 #include "core/numbers.cuh"
+#include "kernels/attention/mask.h"
 
-namespace gpuops {
+namespace gpuops::attention {
 
 inline constexpr int kWarpRows = 16;
 
@@ -16,13 +17,13 @@ __device__ __forceinline__ int lane_id() { return threadIdx.x % kWarpSize; }
 __device__ __forceinline__ int lane_row() { return lane_id() / 4; }
 __device__ __forceinline__ int lane_column() { return threadIdx.x % 4 * 2; }
 
-// Through a shuffle, from which the compiler learns that all lanes have the same.
+// The shuffle tells the compiler that all lanes have the same value.
 __device__ __forceinline__ int warp_id() {
   return __shfl_sync(kFullWarp, int(threadIdx.x / kWarpSize), 0);
 }
 
 template <int kColumns>
-struct Sums {
+struct Accumulators {
   float at[kColumns / 8][2][2];
 };
 
@@ -61,7 +62,8 @@ __device__ __forceinline__ float2 widen(uint32_t word) {
 }
 
 template <class T, int kColumns>
-__device__ __forceinline__ Operand<kColumns> narrow(const Sums<kColumns>& sums, float scale = 1) {
+__device__ __forceinline__ Operand<kColumns> narrow(const Accumulators<kColumns>& sums,
+                                                    float scale = 1) {
   Operand<kColumns> narrowed;
   for_each_pair<kColumns>([&](int block, int half) {
     const float* pair = sums.at[block][half];
@@ -91,15 +93,22 @@ struct Rows {
   }
 };
 
-// The same 16 rows with whole blocks dealt to the lanes of a quad, which is how memory takes them.
+// The same 16 rows as memory holds them: each lane of a quad has whole blocks, 16 bytes each.
 template <int kColumns>
 struct Vectors {
   Pack<kVectorBytes> at[kColumns / 32][2];
 
   // Rows that are not `present` read as zeros.
   __device__ static Vectors load(const Rows& rows, int first_row, const bool (&present)[2]) {
+    const int row = first_row + lane_row();
+    return load(rows, {row, row + 8}, present);
+  }
+
+  // The same for any two rows, which the lanes of a quad agree on.
+  __device__ static Vectors load(const Rows& rows, const int (&numbers)[2],
+                                 const bool (&present)[2]) {
     Vectors vectors{};
-    for_each(rows, first_row, present, [&](int i, int half, std::byte* address) {
+    for_each(rows, numbers, present, [&](int i, int half, std::byte* address) {
       vectors.at[i][half] = Pack<kVectorBytes>::load(address);
     });
     return vectors;
@@ -108,8 +117,19 @@ struct Vectors {
   // Writes the rows before `end_row`.
   __device__ void store(const Rows& rows, int first_row, int end_row) const {
     const int row = first_row + lane_row();
-    for_each(rows, first_row, {row < end_row, row + 8 < end_row},
+    for_each(rows, {row, row + 8}, {row < end_row, row + 8 < end_row},
              [&](int i, int half, std::byte* address) { at[i][half].write(address); });
+  }
+
+  // With the first of `rows` added to every row, rounded to Element.
+  template <class Element>
+  __device__ Vectors plus_row(const Rows& rows) const {
+    Vectors added = load(rows, {0, 0}, {true, false}), sum = *this;
+    for_each_pair<kColumns>([&](int i, int half) {
+      sum.word(i, half) = bit_cast<uint32_t>(__hadd2(bit_cast<PairOf<Element>>(added.word(i, 0)),
+                                                     bit_cast<PairOf<Element>>(sum.word(i, half))));
+    });
+    return sum;
   }
 
   __device__ static Vectors of(const Operand<kColumns>& operand) {
@@ -129,16 +149,16 @@ struct Vectors {
     return result;
   }
 
-  // For elementwise work: (i, half) runs over the words as it does in for_each_pair.
+  // For elementwise work: for_each_pair's (i, half) visits each word once.
   __device__ uint32_t& word(int i, int half) { return at[i / 4][half].words[i % 4]; }
 
  private:
   template <class F>
-  __device__ static void for_each(const Rows& rows, int first_row, const bool (&present)[2], F f) {
+  __device__ static void for_each(const Rows& rows, const int (&numbers)[2],
+                                  const bool (&present)[2], F f) {
     for_each_pair<kColumns / 4>([&](int i, int half) {
       const int block = 4 * i + threadIdx.x % 4;
-      if (present[half] && block < rows.blocks)
-        f(i, half, rows.block(first_row + 8 * half + lane_row(), block));
+      if (present[half] && block < rows.blocks) f(i, half, rows.block(numbers[half], block));
     });
   }
 
@@ -161,4 +181,4 @@ struct Vectors {
   }
 };
 
-}  // namespace gpuops
+}  // namespace gpuops::attention

@@ -3,17 +3,17 @@
 
 #include <optional>
 
-#include "kernels/attention/tile.cuh"
+#include "kernels/attention/shared_tile.cuh"
 
-namespace gpuops {
+namespace gpuops::attention {
 
 template <class Element>
 class HeaviestColumns {
  public:
   // Once for each step, in order.
   __device__ void observe(const Operand<64>& terms) {
-    // A term's sign is dropped, and its last four bits give way to its number among this lane's
-    // columns.
+    // Each term loses its sign, and its last four bits are replaced by its number among this lane's
+    // columns. One maximum then finds both the largest term and its place.
     PairOf<Element> largest[2] = {};
     for_each_pair<64>([&](int block, int half) {
       const uint32_t numbered = (terms.at[block][half] & 0x7ff07ff0) | (block * 0x20002 + 0x10000);
@@ -21,7 +21,7 @@ class HeaviestColumns {
     });
     for (int half = 0; half < 2; ++half) {
       const uint32_t pair = bit_cast<uint32_t>(largest[half]);
-      const uint32_t best = greater(pair & 0xffff, pair >> 16);
+      const uint32_t best = max(pair & 0xffff, pair >> 16);
       if (best > own_[half].numbered) own_[half] = {best, first_column_};
     }
     first_column_ += 64;
@@ -51,4 +51,4 @@ class HeaviestColumns {
   int first_column_ = 0;
 };
 
-}  // namespace gpuops
+}  // namespace gpuops::attention

@@ -1,4 +1,4 @@
 #include "kernels/attention/path_definitions.cuh"
 #include "kernels/attention/warpgroup_mma.cuh"
 
-template struct gpuops::AttentionKernels<gpuops::WarpgroupMma>;
+template struct gpuops::attention::Kernels<gpuops::attention::WarpgroupMma>;

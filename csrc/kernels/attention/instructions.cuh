@@ -1,9 +1,10 @@
-// The PTX that attention is built from. Addresses are in shared memory.
+// The PTX that attention needs and that CUDA 12.8's cuda::ptx lacks. Addresses are in shared
+// memory.
 #pragma once
 
 #include "core/numbers.cuh"
 
-namespace gpuops::ptx {
+namespace gpuops::attention::ptx {
 
 // Aligned for the swizzle that tensor cores undo.
 __device__ __forceinline__ uint32_t shared_base() {
@@ -97,7 +98,7 @@ __device__ __forceinline__ void wgmma(float (*c)[2][2], A a, uint64_t b, bool ac
 #undef GPUOPS_BLOCK
 }
 
-// Keeps the compiler from moving a use of this register across the products that run behind it.
+// Keeps the compiler from moving a use of this register across an asynchronous product.
 __device__ __forceinline__ void pin(float& x) { asm volatile("" : "+f"(x)::"memory"); }
 __device__ __forceinline__ void pin(uint32_t& x) { asm volatile("" : "+r"(x)::"memory"); }
 
@@ -115,11 +116,6 @@ __device__ __forceinline__ void finish_wgmma() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kRunning) : "memory");
 }
 
-// Lets wgmma and the copy engine see what this thread wrote to shared memory.
-__device__ __forceinline__ void publish_to_engines() {
-  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-}
-
 // True in one lane. Unlike a test of the lane's number, it tells the compiler so.
 __device__ __forceinline__ bool is_elected() {
   uint32_t elected;
@@ -127,37 +123,4 @@ __device__ __forceinline__ bool is_elected() {
   return elected;
 }
 
-// A barrier in shared memory ends a phase once it has had its arrivals, and the bytes they expect.
-__device__ __forceinline__ void start_barrier(uint32_t barrier, int arrivals) {
-  asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
-}
-
-__device__ __forceinline__ void arrive(uint32_t barrier) {
-  asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(barrier) : "memory");
-}
-
-__device__ __forceinline__ void arrive_expecting(uint32_t barrier, int bytes) {
-  asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
-               : "memory");
-}
-
-// Until the end of the phase with this parity.
-__device__ __forceinline__ void wait(uint32_t barrier, int parity) {
-  asm volatile(
-      "{ .reg .pred p; AGAIN: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra AGAIN; }" ::
-          "r"(barrier),
-      "r"(parity)
-      : "memory");
-}
-
-// Starts copying the panel at these coordinates of a tensor map. The barrier counts its bytes.
-__device__ __forceinline__ void copy_panel(uint32_t to, const void* map, const int (&at)[4],
-                                           uint32_t barrier) {
-  asm volatile(
-      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      " [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(to),
-      "l"(map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(barrier)
-      : "memory");
-}
-
-}  // namespace gpuops::ptx
+}  // namespace gpuops::attention::ptx

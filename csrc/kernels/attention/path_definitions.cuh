@@ -1,36 +1,38 @@
+// Chooses a kernel's two policies: the matrix product, and the position term of the logits.
 #pragma once
 
 #include "kernels/attention/backward.cuh"
 #include "kernels/attention/forward.cuh"
 #include "kernels/attention/paths.cuh"
+#include "kernels/attention/relative_positions.cuh"
 
-namespace gpuops {
+namespace gpuops::attention {
 
-// Calls f.operator()<Mma<Element, kSize>>() for the smaller size that holds the job's heads.
-template <template <class, int> class Mma, class F>
-cudaError_t dispatch_heads(const AttentionJob& job, DType dtype, F f) {
-  return dispatch_bool(dtype.kind == Kind::kBFloat, [&]<bool kIsBFloat>() {
+// Calls f.operator()<Mma, Position>() for the job's dtype and head size.
+template <template <class, int> class MmaOf, class F>
+cudaError_t dispatch_policies(const Job& job, F f) {
+  return dispatch_bool(job.dtype.kind == Kind::kBFloat, [&]<bool kIsBFloat>() {
     using Element = std::conditional_t<kIsBFloat, __nv_bfloat16, __half>;
-    return job.query.bytes > kMaxHeadSize / 2 * int(sizeof(Element))
-               ? f.template operator()<Mma<Element, kMaxHeadSize>>()
-               : f.template operator()<Mma<Element, kMaxHeadSize / 2>>();
+    const bool is_wide = compiled_head_size(job.sizes.head_size) == kMaxHeadSize;
+    return dispatch_bool(is_wide, [&]<bool kIsWide>() {
+      using Mma = MmaOf<Element, kIsWide ? kMaxHeadSize : kMaxHeadSize / 2>;
+      return f.template operator()<Mma, RelativePositions<Mma>>();
+    });
   });
 }
 
-template <template <class, int> class Mma>
-cudaError_t AttentionKernels<Mma>::forward(const AttentionJob& job, DType dtype,
-                                           cudaStream_t stream) {
-  return dispatch_heads<Mma>(job, dtype,
-                             [&]<class Chosen>() { return run_forward<Chosen>(job, stream); });
+template <template <class, int> class MmaOf>
+cudaError_t Kernels<MmaOf>::forward(const Job& job, cudaStream_t stream) {
+  return dispatch_policies<MmaOf>(
+      job, [&]<class Mma, class Position>() { return launch_forward<Mma, Position>(job, stream); });
 }
 
-template <template <class, int> class Mma>
-cudaError_t AttentionKernels<Mma>::backward(const AttentionJob& job,
-                                            const AttentionGradients& gradients, int columns,
-                                            Scratch scratch, cudaStream_t stream) {
-  return dispatch_heads<Mma>(job, gradients.query.dtype, [&]<class Chosen>() {
-    return run_backward<Chosen>(job, gradients, columns, scratch, stream);
+template <template <class, int> class MmaOf>
+cudaError_t Kernels<MmaOf>::backward(const Job& job, const Backward& backward, Scratch scratch,
+                                     cudaStream_t stream) {
+  return dispatch_policies<MmaOf>(job, [&]<class Mma, class Position>() {
+    return launch_backward<Mma, Position>(job, backward, scratch, stream);
   });
 }
 
-}  // namespace gpuops
+}  // namespace gpuops::attention

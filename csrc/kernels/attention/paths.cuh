@@ -4,7 +4,7 @@
 
 #include "kernels/attention/job.cuh"
 
-namespace gpuops {
+namespace gpuops::attention {
 
 template <class Element, int kSize>
 struct WarpMma;
@@ -12,10 +12,10 @@ template <class Element, int kSize>
 struct WarpgroupMma;
 
 template <template <class, int> class Mma>
-struct AttentionKernels {
-  static cudaError_t forward(const AttentionJob& job, DType dtype, cudaStream_t stream);
-  static cudaError_t backward(const AttentionJob& job, const AttentionGradients& gradients,
-                              int columns, Scratch scratch, cudaStream_t stream);
+struct Kernels {
+  static cudaError_t forward(const Job& job, cudaStream_t stream);
+  static cudaError_t backward(const Job& job, const Backward& backward, Scratch scratch,
+                              cudaStream_t stream);
 };
 
-}  // namespace gpuops
+}  // namespace gpuops::attention

@@ -1,20 +1,20 @@
 // A pipelined product of a slab's scores, read in one of four ways, with rows of a head.
 #pragma once
 
+#include "kernels/attention/shared_tile.cuh"
 #include "kernels/attention/slab.cuh"
-#include "kernels/attention/tile.cuh"
 
-namespace gpuops {
+namespace gpuops::attention {
 
-// Each step multiplies 128 x 64 scores by 64 rows. If kTransposes, the 128 are keys, else queries.
-// If kShears, query i is read from i columns further on, so that columns are distances.
+// Each step multiplies 128 x 64 scores by 64 rows. The 128 are keys if kTransposes, and otherwise
+// queries. If kShears, query i's scores are read from i columns further on, so that each column
+// holds one distance.
 template <bool kTransposes, bool kShears>
 struct ScoreTile {
-  static constexpr bool kIsSheared = kShears;
-  static constexpr int kRows = kTransposes ? kSlabTile : kStripRows;
-  static constexpr int kColumns = kTransposes ? kStripRows : kSlabTile;
-  // Blocks stay whole, since cp.async is slow to scatter one. They are sheared as they are copied,
-  // and a spare block takes the shear within their 8 rows.
+  static constexpr int kRows = kTransposes ? kStepColumns : kBlockRows;
+  static constexpr int kColumns = kTransposes ? kBlockRows : kStepColumns;
+  // cp.async is slow to split an 8 x 8 block, so the copy shears by whole blocks. What is left, a
+  // shift of up to 7 columns, is done by `load`, which needs one more block in each row of blocks.
   static constexpr int kBlocks = kColumns / 8, kPitch = (kBlocks + 1) * Scores::kBlockBytes;
 
   __device__ static uint32_t offset(uint32_t row, uint32_t column) {
@@ -42,14 +42,14 @@ struct ScoreTile {
     if (kShears && slot < kRows / 8) copy(slot, kBlocks);
   }
 
-  __device__ static Operand<kSlabTile> load(uint32_t tile, int warp) {
+  __device__ static Operand<kStepColumns> load(uint32_t tile, int warp) {
     // Between the blocks of the operand's columns, and between its halves.
     constexpr int kBlockStep = kTransposes ? kPitch : Scores::kBlockBytes;
     constexpr int kHalfStep = kTransposes ? Scores::kBlockBytes : kPitch;
     const uint32_t first = tile + 2 * warp * kHalfStep;
-    Operand<kSlabTile> operand;
+    Operand<kStepColumns> operand;
     if constexpr (kShears) {
-      for_each_pair<kSlabTile>([&](int block, int half) {
+      for_each_pair<kStepColumns>([&](int block, int half) {
         uint32_t pair[2];
         for (int i = 0; i < 2; ++i) {
           const uint32_t own =
@@ -63,7 +63,7 @@ struct ScoreTile {
       const int lane = lane_id();
       const uint32_t own = lane / 16 * kBlockStep + lane / 8 % 2 * kHalfStep + offset(lane % 8, 0);
 #pragma unroll
-      for (int block = 0; block < kSlabTile / 8; block += 2) {
+      for (int block = 0; block < kStepColumns / 8; block += 2) {
         uint32_t words[4];
         ptx::load_matrices<kTransposes>(words, first + own + block * kBlockStep);
         for (int i = 0; i < 4; ++i) operand.at[block + i / 2][i % 2] = words[i];
@@ -75,16 +75,17 @@ struct ScoreTile {
 
 template <int kSize>
 struct ProductStage {
-  static constexpr int kRowsBytes = kSlabTile * Tile<kSize>::kRowBytes;
-  static constexpr int kBytes = kRowsBytes + kStripRows / 8 * ScoreTile<false, false>::kPitch;
-  static_assert(kBytes % kSwizzleBytes == 0);
+  static constexpr int kRowsBytes = kStepColumns * SharedTile<kSize>::kRowBytes;
+  static constexpr int kBytes = kRowsBytes + kBlockRows / 8 * ScoreTile<false, false>::kPitch;
+  static_assert(kBytes % kSwizzleBytes == 0, "each stage's rows must be aligned for the swizzle");
   static constexpr int kFewest = 2, kMost = 3;
 };
 
-// Collective. `start_step(scores tile, rows tile)` starts the next step's loads, or returns false
-// from then on. `observe` sees each step's scores. Returns whether there was any.
+// Collective. `start_step(scores tile, rows tile)` starts the next step's loads, and returns false
+// once there are no more steps. `observe` sees each step's scores. Returns whether there was any
+// step.
 template <class Mma, class Form, class StartStep, class Observe>
-__device__ __forceinline__ bool accumulate_products(Sums<Mma::kSize>& sums, int stages,
+__device__ __forceinline__ bool accumulate_products(Accumulators<Mma::kSize>& sums, int stages,
                                                     bool is_needed, StartStep start_step,
                                                     Observe observe) {
   using Stage = ProductStage<Mma::kSize>;
@@ -105,7 +106,7 @@ __device__ __forceinline__ bool accumulate_products(Sums<Mma::kSize>& sums, int 
     filled = after(filled);
     if (step < 0) continue;
     if (is_needed) {
-      Operand<kSlabTile> scores = Form::load(used + Stage::kRowsBytes, warp);
+      Operand<kStepColumns> scores = Form::load(used + Stage::kRowsBytes, warp);
       observe(scores);
       Mma::combine(sums, scores, used);
     }
@@ -114,4 +115,4 @@ __device__ __forceinline__ bool accumulate_products(Sums<Mma::kSize>& sums, int 
   return started > 0;
 }
 
-}  // namespace gpuops
+}  // namespace gpuops::attention

@@ -1,17 +1,17 @@
 // diag_gather on a warp's accumulators: logits[i][j] = band[i][j - i - kLag], for a warp that is
-// kLag rows into its team. Columns below 0 are the last of the previous step's band.
+// kLag rows into its matrix product. Columns below 0 are the last of the previous step's band.
 //
 // Whole blocks move by naming other registers. What remains is a shift of 1 to 8, within a quad.
 #pragma once
 
 #include "kernels/attention/fragments.cuh"
 
-namespace gpuops {
+namespace gpuops::attention {
 
 template <int kLag, int kKeys>
 struct Skew {
-  // Before the band is overwritten: parks in `logits` the blocks that `apply` needs of it.
-  __device__ static void recall(Sums<kKeys>& logits, const Sums<kKeys>& band) {
+  // Before the band is overwritten: saves in `logits` the blocks that `apply` needs of it.
+  __device__ static void recall(Accumulators<kKeys>& logits, const Accumulators<kKeys>& band) {
     for_each_pair<kKeys>([&](int block, int half) {
       if (source(block, half) >= 0) return;
       for (int i = 0; i < 2; ++i)
@@ -19,7 +19,7 @@ struct Skew {
     });
   }
 
-  __device__ static void apply(Sums<kKeys>& logits, const Sums<kKeys>& band) {
+  __device__ static void apply(Accumulators<kKeys>& logits, const Accumulators<kKeys>& band) {
     const int shift = 8 - lane_row();
     for_each_pair<kKeys>([&](int block, int half) {
       const auto pair_for = [&](int block) {
@@ -44,12 +44,12 @@ struct Skew {
 };
 
 // Calls f(Skew) for this lag. Registers cannot be indexed at run time, so each has its own code.
-template <int kTeamRows, int kKeys, int kLag = 0, class F>
+template <int kMmaRows, int kKeys, int kLag = 0, class F>
 __device__ __forceinline__ void dispatch_lag(int lag, F f) {
-  if constexpr (kLag + kWarpRows < kTeamRows) {
-    if (lag != kLag) return dispatch_lag<kTeamRows, kKeys, kLag + kWarpRows>(lag, f);
+  if constexpr (kLag + kWarpRows < kMmaRows) {
+    if (lag != kLag) return dispatch_lag<kMmaRows, kKeys, kLag + kWarpRows>(lag, f);
   }
   f(Skew<kLag, kKeys>{});
 }
 
-}  // namespace gpuops
+}  // namespace gpuops::attention

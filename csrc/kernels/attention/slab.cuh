@@ -1,14 +1,12 @@
-// The scratch through which the two halves of the backward pass talk, for a run of strips.
+// A slab is the scratch in which the first half of the backward pass leaves its results for the
+// second. It holds a range of query tiles, each with the matrices that plan.h lists.
 #pragma once
 
 #include "kernels/attention/job.cuh"
 
-namespace gpuops {
+namespace gpuops::attention {
 
-// Strips keep their columns in whole tiles of this many.
-inline constexpr int kSlabTile = 64;
-
-// A strip's scores: rows by keys, in blocks of 8 x 8 that a warp writes with one instruction.
+// A query tile's scores: queries by keys, in blocks of 8 x 8 that a warp writes in one instruction.
 struct Scores {
   static constexpr int kBlockBytes = 8 * kVectorBytes;
 
@@ -20,45 +18,42 @@ struct Scores {
   }
 };
 
-// The part of a strip that the slab holds. Nothing else of it is written, or may be read.
+// The part of a query tile's scores that the slab holds. The rest is not written, and must not be
+// read.
 struct Extent {
-  int rows;
-  Range keys, columns;
+  int rows;       // Those that are not padding.
+  Range keys;     // Those that some query of the tile sees.
+  Range columns;  // The same, widened to whole steps.
 };
 
 struct Slab {
-  enum Matrix { kWeights, kLogitGradients, kMatrices };
-  // Copies with the biases added, and with padding cleared.
-  enum Factor { kForKeys, kForPositions, kCotangent, kFactors };
-
   std::byte* data;
-  int columns, size;
-  Range strips;
+  int columns, head_size;
+  Range tiles;
 
-  GPUOPS_INLINE int64_t strip_bytes() const {
-    return (int64_t{kMatrices} * columns + kFactors * size) * kStripRows * 2;
-  }
-
-  __device__ Extent extent(const AttentionJob& job, const Bounds& bounds, int first_query) const {
-    const Range keys = bounds.keys_of(job.reach, {first_query, first_query + kStripRows});
-    const Range tiles = keys.widened<kSlabTile>();
-    return {clamp(bounds.queries - first_query, 0, kStripRows),
+  __device__ Extent extent(const Job& job, const Bounds& bounds, int first_query) const {
+    const Range keys = bounds.keys_of(job.reach, {first_query, first_query + kBlockRows});
+    const Range steps = keys.widened<kStepColumns>();
+    return {clamp(bounds.queries - first_query, 0, kBlockRows),
             keys,
-            {tiles.begin, lesser(tiles.end, tiles.begin + columns)}};
+            {steps.begin, min(steps.end, steps.begin + columns)}};
   }
 
-  __device__ Scores scores(int strip, Matrix matrix) const {
-    return {start_of(strip, matrix * columns), columns / 8};
+  __device__ Scores scores(int tile, ScoreMatrix matrix) const {
+    return {start_of(tile, matrix * columns), columns / 8};
   }
 
-  __device__ Rows factor(int strip, Factor factor) const {
-    return {start_of(strip, kMatrices * columns + factor * size), 2 * size, size / 8};
+  // These have their biases added, and their padding cleared.
+  __device__ Rows rows(int tile, RowMatrix matrix) const {
+    return {start_of(tile, kScoreMatrices * columns + matrix * head_size), 2 * head_size,
+            head_size / 8};
   }
 
  private:
-  __device__ std::byte* start_of(int strip, int column) const {
-    return data + (strip - strips.begin) * strip_bytes() + int64_t{column} * kStripRows * 2;
+  __device__ std::byte* start_of(int tile, int column) const {
+    return data + (tile - tiles.begin) * saved_tile_bytes(columns, head_size) +
+           int64_t{column} * kBlockRows * 2;
   }
 };
 
-}  // namespace gpuops
+}  // namespace gpuops::attention

@@ -1,31 +1,33 @@
-// WarpMma's products on Hopper, where four warps share one read of the operand in shared memory.
+// WarpMma's products on Hopper, where the four warps of a warpgroup share one read of the operand
+// in shared memory.
 #pragma once
 
-#include "kernels/attention/bulk_rings.cuh"
+#include "kernels/attention/tma_stages.cuh"
 
-namespace gpuops {
+namespace gpuops::attention {
 
 template <class Element_, int kSize_>
 struct WarpgroupMma {
   using Element = Element_;
   static constexpr int kSize = kSize_;
-  static constexpr int kTeamRows = 4 * kWarpRows;
+  static constexpr int kMmaRows = 4 * kWarpRows;
   static constexpr int kMostKeys = 64, kFewestKeys = 64;
   static constexpr int kResidentBlocks = 1;
-  // Latency is the limit, so the forward pass takes as many teams as have registers.
-  static constexpr int kForwardRows = (kSize == 128 ? 2 : 3) * kTeamRows;
+  // Latency is the limit, so the forward pass takes as many warpgroups as there are registers for.
+  static constexpr int kForwardRows = (kSize == 128 ? 2 : 3) * kMmaRows;
   static constexpr bool kIsAsynchronous = true;
-  static constexpr int kParkedRowBytes = 2 * kSize;
-  using Layout = Tile<kSize, kBulkRows>;
-  using Sources = BulkSources;
-  template <int kQueries, int>
-  using Loaded = BulkRings<kSize, kQueries, kSize == 128 ? 3 : 4>;
+  static constexpr int kResidentRowBytes = 2 * kSize;
+  using Layout = SharedTile<kSize, kTmaRows>;
+  using Maps = TensorMaps;
+  template <int kQueries, int, bool kHasPositions>
+  using Pipeline = TmaStages<kSize, kQueries, kSize == 128 ? 3 : 4, kHasPositions>;
 
-  __device__ static void publish() { ptx::publish_to_engines(); }
+  __device__ static void publish() { cuda::ptx::fence_proxy_async(cuda::ptx::space_shared); }
 
-  // Collective: moves a warp's rows to its team's tile, to save registers. They may be used after
-  // the next barrier.
-  __device__ static uint64_t park(const Vectors<kSize>& rows, uint32_t tile, int first_row) {
+  // Collective: moves a warp's rows to its warpgroup's tile, to save registers. They may be used
+  // after the next barrier.
+  __device__ static uint64_t make_resident(const Vectors<kSize>& rows, uint32_t tile,
+                                           int first_row) {
     for_each_pair<kSize / 4>([&](int i, int half) {
       rows.at[i][half].write(ptx::shared_pointer<std::byte>(
           tile + Layout::offset(first_row + 8 * half + lane_row(), 4 * i + threadIdx.x % 4)));
@@ -34,9 +36,9 @@ struct WarpgroupMma {
     return describe(tile);
   }
 
-  // `a` is an Operand, or parked.
+  // `a` is an Operand, or what make_resident gave.
   template <bool kAccumulates, class AddressOf>
-  __device__ static void start_dot(Sums<64>& sums, const auto& a, AddressOf address_of) {
+  __device__ static void start_dot(Accumulators<64>& sums, const auto& a, AddressOf address_of) {
     const uint64_t rows = describe(address_of(0));
     if constexpr (kAccumulates) pin(sums);
     ptx::begin_wgmma();
@@ -49,13 +51,14 @@ struct WarpgroupMma {
 
   // Waits for all but the latest kRunning products.
   template <int kRunning = 0, int kColumns>
-  __device__ static void finish(Sums<kColumns>& sums) {
+  __device__ static void finish(Accumulators<kColumns>& sums) {
     ptx::finish_wgmma<kRunning>();
     pin(sums);
   }
 
   template <int kRows>
-  __device__ static void start_combine(Sums<kSize>& sums, Operand<kRows>& weights, uint32_t tile) {
+  __device__ static void start_combine(Accumulators<kSize>& sums, Operand<kRows>& weights,
+                                       uint32_t tile) {
     const uint64_t rows = describe(tile);
     pin(sums);
     for_each_pair<kRows>([&](int block, int half) { ptx::pin(weights.at[block][half]); });
@@ -72,7 +75,8 @@ struct WarpgroupMma {
   }
 
   template <int kRows>
-  __device__ static void combine(Sums<kSize>& sums, Operand<kRows>& weights, uint32_t tile) {
+  __device__ static void combine(Accumulators<kSize>& sums, Operand<kRows>& weights,
+                                 uint32_t tile) {
     start_combine(sums, weights, tile);
     finish(sums);
   }
@@ -92,11 +96,11 @@ struct WarpgroupMma {
   }
 
   template <int kColumns>
-  __device__ static void pin(Sums<kColumns>& sums) {
+  __device__ static void pin(Accumulators<kColumns>& sums) {
     for_each_pair<kColumns>([&](int block, int half) {
       for (float& x : sums.at[block][half]) ptx::pin(x);
     });
   }
 };
 
-}  // namespace gpuops
+}  // namespace gpuops::attention

@@ -2,7 +2,7 @@
 
 #include "kernels/gather/strategies.h"
 
-namespace gpuops {
+namespace gpuops::gather {
 
 cudaError_t gather(const Array& data, const Array& indices, const Array& out, int axis, Mode mode,
                    Pack<kVectorBytes> fill, cudaStream_t stream) {
@@ -29,4 +29,4 @@ cudaError_t gather(const Array& data, const Array& indices, const Array& out, in
   return suits_staging(job) ? gather_staged(job) : gather_units(job);
 }
 
-}  // namespace gpuops
+}  // namespace gpuops::gather

@@ -1,7 +1,7 @@
-#include "kernels/copy_rows.cuh"
+#include "core/copy_rows.cuh"
 #include "kernels/gather/strategies.h"
 
-namespace gpuops {
+namespace gpuops::gather {
 namespace {
 
 template <class Offset>
@@ -11,7 +11,7 @@ struct IndexedRows {
   Indexer<Offset, 2> items;
 
   template <int N>
-  __device__ void locate(const Offset (&rows)[N], Run<Offset> (&runs)[N]) const {
+  __device__ void locate(const Offset (&rows)[N], RowSource<Offset> (&sources)[N]) const {
     Offsets<Offset, 2> at[N];
     items(rows, at);
     Offset index_at[N], positions[N];
@@ -20,9 +20,9 @@ struct IndexedRows {
     indices.positions(index_at, positions);
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      runs[i].origin = at[i][GatherJob::kData] + positions[i] * step_bytes;
-      runs[i].begin = 0;
-      runs[i].end = positions[i] == kOutside<Offset> ? 0 : row_bytes;
+      sources[i].origin = at[i][GatherJob::kData] + positions[i] * step_bytes;
+      sources[i].begin = 0;
+      sources[i].end = positions[i] == kOutside<Offset> ? 0 : row_bytes;
     }
   }
 };
@@ -40,4 +40,4 @@ cudaError_t gather_rows(const GatherJob& job) {
   });
 }
 
-}  // namespace gpuops
+}  // namespace gpuops::gather

@@ -6,7 +6,7 @@
 #include "core/stage.cuh"
 #include "kernels/gather/strategies.h"
 
-namespace gpuops {
+namespace gpuops::gather {
 namespace {
 
 // Shorter rows span so few cache lines that L1 serves a warp about as fast.
@@ -51,25 +51,25 @@ struct StagedGather {
 // Looks up a vector of indices or of results, whichever is wider.
 template <int kBytes, int kIndexBytes>
 struct Lookup {
-  static constexpr int kLanes = kVectorBytes / greater(kBytes, kIndexBytes);
+  static constexpr int kElements = kVectorBytes / max(kBytes, kIndexBytes);
   using Index = UnsignedOf<kIndexBytes>;
-  using IndexPack = Pack<kLanes * kIndexBytes>;
-  using Values = Pack<kLanes * kBytes>;
+  using IndexPack = Pack<kElements * kIndexBytes>;
+  using Values = Pack<kElements * kBytes>;
 
   // Whether all lie in [0, limit), and so need no resolving.
   __device__ static bool are_plain(const IndexPack& pack, uint32_t limit) {
     if (kIndexBytes < 4 && limit > Index(~0)) return true;
     std::common_type_t<Index, uint32_t> highest = 0;
 #pragma unroll
-    for (int i = 0; i < kLanes; ++i)
-      highest = greater<decltype(highest)>(highest, pack.template get<Index>(i));
+    for (int i = 0; i < kElements; ++i)
+      highest = max<decltype(highest)>(highest, pack.template get<Index>(i));
     return highest < limit;
   }
 
   __device__ static Values plain(const IndexPack& pack, const std::byte* row) {
     Values values;
 #pragma unroll
-    for (int i = 0; i < kLanes; ++i) {
+    for (int i = 0; i < kElements; ++i) {
       values.set(i, Pack<kBytes>::read(row + uint32_t(pack.template get<Index>(i)) * kBytes));
     }
     return values;
@@ -79,11 +79,11 @@ struct Lookup {
                                                  uint32_t fill_position) {
     Values values;
 #pragma unroll
-    for (int i = 0; i < kLanes; ++i) {
+    for (int i = 0; i < kElements; ++i) {
       const Index bits = pack.template get<Index>(i);
       const int64_t index =
           range.is_signed ? int64_t{std::make_signed_t<Index>(bits)} : int64_t(bits);
-      const uint32_t position = lesser(range.resolve<uint32_t>(index), fill_position);
+      const uint32_t position = min(range.resolve<uint32_t>(index), fill_position);
       values.set(i, Pack<kBytes>::read(dynamic_shared_memory() + row + position * kBytes));
     }
     return values;
@@ -94,7 +94,7 @@ template <int kBytes, int kIndexBytes, class Offset>
 __global__ void __launch_bounds__(kMaxThreads) gather_staged(StagedGather<Offset> job) {
   using Table = Lookup<kBytes, kIndexBytes>;
   using IndexPack = typename Table::IndexPack;
-  constexpr int kLanes = Table::kLanes, kIndexPackBytes = kLanes * kIndexBytes;
+  constexpr int kElements = Table::kElements, kIndexPackBytes = kElements * kIndexBytes;
   std::byte* const shared = dynamic_shared_memory();
   auto* const staged =
       reinterpret_cast<StagedRow<Offset>*>(shared + job.rows_per_block * job.pitch);
@@ -105,10 +105,10 @@ __global__ void __launch_bounds__(kMaxThreads) gather_staged(StagedGather<Offset
   const uint32_t period = job.row_period.value();
   const Offset first_row = Offset{band} * period * job.rows_per_block + phase;
   if (first_row >= job.rows) return;
-  const uint32_t rows = lesser<Offset>(
+  const uint32_t rows = min<Offset>(
       job.rows_per_block, Offset{1} + ((job.rows - first_row - 1) >> (31 - __clz(period))));
   const Offset first_column = Offset{column_block} * job.columns_per_block;
-  const uint32_t columns = lesser<Offset>(job.columns_per_block, job.columns - first_column);
+  const uint32_t columns = min<Offset>(job.columns_per_block, job.columns - first_column);
 
   for (uint32_t k = group; k < rows; k += groups) {
     const Offset row = first_row + k * period;
@@ -122,7 +122,7 @@ __global__ void __launch_bounds__(kMaxThreads) gather_staged(StagedGather<Offset
     }
     if (lane == 0) {
       const Offset out_at = row * job.columns + first_column;
-      const uint32_t head = lesser<uint32_t>((Offset{0} - out_at) % kLanes, columns);
+      const uint32_t head = min<uint32_t>((Offset{0} - out_at) % kElements, columns);
       staged[k] = {origin[GatherJob::kIndex] + first_column, out_at, k * job.pitch + skew, head};
       job.fill.template prefix<kBytes>().write(to + skew + job.fill_position * kBytes);
     }
@@ -131,14 +131,14 @@ __global__ void __launch_bounds__(kMaxThreads) gather_staged(StagedGather<Offset
   __pipeline_wait_prior(0);
   __syncthreads();
 
-  for (uint32_t vector = lane; vector < columns / kLanes; vector += lanes * kUnroll) {
+  for (uint32_t vector = lane; vector < columns / kElements; vector += lanes * kUnroll) {
     IndexPack packs[kUnroll];
     bool are_plain = true;
     Offset loaded = kOutside<Offset>;
     for (uint32_t k = group; k < rows; k += groups) {
       const StagedRow<Offset> row = staged[k];
-      const uint32_t first = row.head + vector * kLanes, step = lanes * kLanes;
-      const auto exists = [&](int i) { return first + i * step + kLanes <= columns; };
+      const uint32_t first = row.head + vector * kElements, step = lanes * kElements;
+      const auto exists = [&](int i) { return first + i * step + kElements <= columns; };
       if (row.index_at + first != loaded) {
         loaded = row.index_at + first;
         const auto offset = [&](int i) { return Offset((loaded + i * step) * kIndexBytes); };
@@ -179,15 +179,16 @@ __global__ void __launch_bounds__(kMaxThreads) gather_staged(StagedGather<Offset
   }
 
   // The columns before and after a row's whole vectors, one a thread.
-  if (job.columns % kLanes == 0) return;
-  for (uint32_t i = threadIdx.x; i < rows * 2 * kLanes; i += blockDim.x) {
-    const StagedRow<Offset> row = staged[i / (2 * kLanes)];
-    const uint32_t edge = i % (2 * kLanes);
-    const uint32_t column = edge < row.head ? edge : edge + (columns - row.head) / kLanes * kLanes;
+  if (job.columns % kElements == 0) return;
+  for (uint32_t i = threadIdx.x; i < rows * 2 * kElements; i += blockDim.x) {
+    const StagedRow<Offset> row = staged[i / (2 * kElements)];
+    const uint32_t edge = i % (2 * kElements);
+    const uint32_t column =
+        edge < row.head ? edge : edge + (columns - row.head) / kElements * kElements;
     if (column >= columns) continue;
     const auto position =
         job.indices.range.template resolve<uint32_t>(job.indices[row.index_at + column]);
-    Pack<kBytes>::read(shared + row.address + lesser(position, job.fill_position) * kBytes)
+    Pack<kBytes>::read(shared + row.address + min(position, job.fill_position) * kBytes)
         .store(job.out + (row.out_at + column) * kBytes);
   }
 }
@@ -213,37 +214,36 @@ bool suits_staging(const GatherJob& job) {
 cudaError_t gather_staged(const GatherJob& job) {
   const int index_bytes = job.indices.dtype.bytes;
   const int64_t columns = job.items[0].size;
-  const int64_t lanes_per_vector = kVectorBytes / greater<int>(job.item_bytes, index_bytes);
+  const int64_t elements_per_vector = kVectorBytes / max<int>(job.item_bytes, index_bytes);
   const Layout<2> row_layout = job.items.outer();
   const int64_t rows = row_layout.count();
   const int64_t row_bytes = job.indices.range.size * job.item_bytes,
                 pitch = staged_bytes(row_bytes);
   // Bytes that a block stages or writes: few, so that many blocks share a multiprocessor and the
   // copies of some overlap the lookups of others. Misaligned indices cost more, so serve more rows.
-  const int64_t most_bytes = (columns % lanes_per_vector == 0 ? 16 : 32) * 1024;
+  const int64_t most_bytes = (columns % elements_per_vector == 0 ? 16 : 32) * 1024;
   const int64_t spread =
       ceil_div(job.out.bytes(), int64_t{2} * device_limits().multiprocessors + 1);
   const int64_t block_bytes = clamp<int64_t>(spread, kBlockThreads * kVectorBytes, most_bytes);
 
   // A block writes several times what it stages, unless that would leave multiprocessors idle.
-  const int64_t span_bytes = greater(block_bytes, lesser(8 * row_bytes, spread));
-  const int64_t span =
-      round_up(ceil_div(columns, ceil_div(columns * job.item_bytes, span_bytes)), lanes_per_vector);
+  const int64_t span_bytes = max(block_bytes, min(8 * row_bytes, spread));
+  const int64_t span = round_up(ceil_div(columns, ceil_div(columns * job.item_bytes, span_bytes)),
+                                elements_per_vector);
   const int64_t column_blocks = ceil_div(columns, span);
   const bool shares_indices = rows > 1 && row_layout[0].strides[GatherJob::kIndex] == 0;
-  const int64_t rows_per_block =
-      clamp<int64_t>(block_bytes / greater(row_bytes, span * job.item_bytes), 1,
-                     lesser<int64_t>(rows, kMaxRowsPerBlock));
+  const int64_t rows_per_block = clamp<int64_t>(block_bytes / max(row_bytes, span * job.item_bytes),
+                                                1, min<int64_t>(rows, kMaxRowsPerBlock));
   const int64_t period = shares_indices && rows_per_block > 1
-                             ? lanes_per_vector / std::gcd(columns, lanes_per_vector)
+                             ? elements_per_vector / std::gcd(columns, elements_per_vector)
                              : 1;
   const int64_t row_blocks = ceil_div(rows, rows_per_block * period) * period;
   const int threads =
       clamp<int>(std::bit_floor(uint64_t(rows_per_block * pitch / kStagedBytesPerThread)),
                  kBlockThreads, kMaxThreads);
-  const int lane_bits = lane_bits_for(ceil_div(span / lanes_per_vector, kUnroll), threads);
+  const int lane_bits = lane_bits_for(ceil_div(span / elements_per_vector, kUnroll), threads);
   const int64_t highest_plain = int64_t{1}
-                                << lesser(8 * index_bytes - job.indices.range.is_signed, 31);
+                                << min(8 * index_bytes - job.indices.range.is_signed, 31);
 
   return job.with_offset([&]<class Offset>() {
     const StagedGather<Offset> staged{
@@ -255,7 +255,7 @@ cudaError_t gather_staged(const GatherJob& job) {
         .columns = Offset(columns),
         .pitch = uint32_t(pitch),
         .fill_position = uint32_t((pitch - kVectorBytes) / job.item_bytes),
-        .plain_limit = uint32_t(lesser(job.indices.range.size, highest_plain)),
+        .plain_limit = uint32_t(min(job.indices.range.size, highest_plain)),
         .lane_bits = uint32_t(lane_bits),
         .rows_per_block = uint32_t(rows_per_block),
         .columns_per_block = uint32_t(span),
@@ -273,4 +273,4 @@ cudaError_t gather_staged(const GatherJob& job) {
   });
 }
 
-}  // namespace gpuops
+}  // namespace gpuops::gather

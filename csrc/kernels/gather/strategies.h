@@ -5,7 +5,7 @@
 #include "core/indices.h"
 #include "core/layout.h"
 
-namespace gpuops {
+namespace gpuops::gather {
 
 // A gather of items: the contiguous bytes that one index selects.
 struct GatherJob {
@@ -19,7 +19,7 @@ struct GatherJob {
   Pack<kVectorBytes> fill;
   cudaStream_t stream;
 
-  Layout<2>::Axis outermost() const { return items[greater(items.rank() - 1, 0)]; }
+  Layout<2>::Axis outermost() const { return items[max(items.rank() - 1, 0)]; }
   bool repeats_indices() const { return outermost().size > 1 && outermost().strides[kIndex] == 0; }
 
   template <class F>
@@ -38,4 +38,4 @@ cudaError_t gather_staged(const GatherJob& job);
 // Any items, read one aligned unit at a time.
 cudaError_t gather_units(const GatherJob& job);
 
-}  // namespace gpuops
+}  // namespace gpuops::gather

@@ -1,11 +1,12 @@
 #include "core/launch.cuh"
 #include "kernels/gather/strategies.h"
 
-namespace gpuops {
+namespace gpuops::gather {
 namespace {
 
-// An order says which unit a step of the walk takes, and how many steps a thread has. Each step
-// also takes that unit of the further bands of the output, if there are any.
+// A unit is the widest aligned piece of an item that one access can move. Threads take steps
+// through the output, and an order says which unit each step takes. If the output is cut into
+// bands, a step takes that unit of every band.
 
 // Units in the order of the output.
 template <class Offset>
@@ -108,7 +109,7 @@ cudaError_t gather_units(const GatherJob& job) {
   const int64_t size = job.indices.range.size;
   const int64_t columns = job.items[0].size * units_per_item, rows = job.items[1].size;
   const int64_t strip_bytes = std::bit_floor(
-      uint64_t(greater<int64_t>(kCachedBytes / greater<int64_t>(size, 1), 2 * kSectorBytes)));
+      uint64_t(max<int64_t>(kCachedBytes / max<int64_t>(size, 1), 2 * kSectorBytes)));
   const bool walks_strips = job.items[0].strides[GatherJob::kData] == job.item_bytes &&
                             job.items.rank() > 1 && job.items[1].strides[GatherJob::kData] == 0 &&
                             columns * unit_bytes >= 2 * strip_bytes &&
@@ -154,4 +155,4 @@ cudaError_t gather_units(const GatherJob& job) {
       });
 }
 
-}  // namespace gpuops
+}  // namespace gpuops::gather

@@ -5,7 +5,7 @@
 #include "core/source.h"
 #include "kernels/layout/layout.h"
 
-namespace gpuops {
+namespace gpuops::layout {
 namespace {
 
 // Parts travel as kernel parameters, and a long list of them slows the launch.
@@ -60,7 +60,7 @@ __global__ void __launch_bounds__(kBlockThreads, kUnroll > 1 ? 4 : 8)
   } else {
 #pragma unroll 1
     for (int begin = 0; begin < kVectorBytes;) {
-      const int end = begin + lesser<Offset>(width() - column, kVectorBytes - begin);
+      const int end = begin + min<Offset>(width() - column, kVectorBytes - begin);
       const Source<Offset> source(job.parts[part],
                                   (repeats() ? job.period.value() : job.rows) * width());
       // Rows ascend unless they repeat. With one test for them all, no register is spilled.
@@ -92,8 +92,8 @@ __global__ void __launch_bounds__(kBlockThreads, kUnroll > 1 ? 4 : 8)
 }
 
 template <class Offset, int kCapacity, int kUnroll>
-cudaError_t run(const Concatenated& joined, int64_t step_rows, const Array& out,
-                cudaStream_t stream) {
+cudaError_t launch_join(const Concatenated& joined, int64_t step_rows, const Array& out,
+                        cudaStream_t stream) {
   const int64_t row_bytes = out.bytes() / joined.rows;
   Concatenation<Offset, kCapacity> job{out.data,
                                        Offset(out.bytes()),
@@ -101,7 +101,7 @@ cudaError_t run(const Concatenated& joined, int64_t step_rows, const Array& out,
                                        Offset(step_rows * row_bytes),
                                        Offset(step_rows),
                                        Divisor<Offset>(row_bytes),
-                                       Divisor<Offset>(greater<int64_t>(joined.period, 1)),
+                                       Divisor<Offset>(max<int64_t>(joined.period, 1)),
                                        uint32_t(joined.parts.size())};
   int64_t widths = 0;
   for (uint32_t i = 0; i < job.count; ++i) {
@@ -133,10 +133,11 @@ cudaError_t concatenate(const Concatenated& joined, const Array& out, cudaStream
   return dispatch_offset({out.bytes() + out.bytes() / 4}, [&]<class Offset>() {
     return dispatch_bool(joined.parts.size() <= kFewParts, [&]<bool kAreFew>() {
       constexpr int kCapacity = kAreFew ? kFewParts : kMaxConcatenated;
-      return has_many_rows ? run<Offset, kCapacity, kManyRowsUnroll>(joined, step_rows, out, stream)
-                           : run<Offset, kCapacity, 1>(joined, step_rows, out, stream);
+      return has_many_rows
+                 ? launch_join<Offset, kCapacity, kManyRowsUnroll>(joined, step_rows, out, stream)
+                 : launch_join<Offset, kCapacity, 1>(joined, step_rows, out, stream);
     });
   });
 }
 
-}  // namespace gpuops
+}  // namespace gpuops::layout

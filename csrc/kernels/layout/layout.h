@@ -4,7 +4,7 @@
 
 #include "core/layout.h"
 
-namespace gpuops {
+namespace gpuops::layout {
 
 // Element i of `out` is x[offset + view(i)], which the caller has checked to lie inside `x`.
 cudaError_t strided_copy(const Array& x, const Layout<1>& view, int64_t offset, const Array& out,
@@ -15,6 +15,7 @@ cudaError_t strided_copy(const Array& x, const Layout<1>& view, int64_t offset, 
 cudaError_t strided_place(const Array& x, const Layout<1>& view, int64_t offset, const Array& out,
                           cudaStream_t stream);
 
+// The parts that one launch takes.
 inline constexpr int kMaxConcatenated = 1024;
 
 // Each row of the output is a row of every part, in turn.
@@ -31,4 +32,4 @@ struct Concatenated {
 
 cudaError_t concatenate(const Concatenated& joined, const Array& out, cudaStream_t stream);
 
-}  // namespace gpuops
+}  // namespace gpuops::layout

@@ -4,7 +4,7 @@
 #include "core/launch.cuh"
 #include "kernels/layout/layout.h"
 
-namespace gpuops {
+namespace gpuops::layout {
 namespace {
 
 constexpr int kUnroll = 2;
@@ -17,7 +17,7 @@ struct Placement {
     Offset size, in_stride;
   };
 
-  // A run of the view's innermost axis, which covers `span` elements of the output.
+  // One row along the view's innermost axis, which covers `span` elements of the output.
   struct Row {
     Offset out, in, span;
   };
@@ -52,23 +52,23 @@ struct Placement {
 
 template <int kBytes, class Offset>
 __global__ void __launch_bounds__(kBlockThreads) place(Placement<Offset> job) {
-  constexpr int kLanes = kVectorBytes / kBytes;
+  constexpr int kElements = kVectorBytes / kBytes;
   const auto first_of = [](int step) {
-    return FlatTiling<kUnroll>::item<Offset>(blockIdx.x, threadIdx.x, step) * kLanes;
+    return FlatTiling<kUnroll>::item<Offset>(blockIdx.x, threadIdx.x, step) * kElements;
   };
   // All loads start before any vector is put together.
-  Pack<kBytes> elements[kUnroll][kLanes];
+  Pack<kBytes> elements[kUnroll][kElements];
 #pragma unroll
   for (int step = 0; step < kUnroll; ++step) {
     const Offset first = first_of(step);
     const auto read = [&](auto row_for) {
 #pragma unroll
-      for (int i = 0; i < kLanes; ++i)
+      for (int i = 0; i < kElements; ++i)
         elements[step][i] = job.template element<kBytes>(row_for(first + i), first + i);
     };
-    if (job.span >= kLanes) {
+    if (job.span >= kElements) {
       // A row this long can only enter the vector through one of its ends.
-      const auto low = job.row_at(first), high = job.row_at(first + kLanes - 1);
+      const auto low = job.row_at(first), high = job.row_at(first + kElements - 1);
       read([&](Offset position) { return position >= high.out ? high : low; });
     } else {
       read([&](Offset position) { return job.row_at(position); });
@@ -80,7 +80,7 @@ __global__ void __launch_bounds__(kBlockThreads) place(Placement<Offset> job) {
     if (first >= job.count) return;
     Pack<kVectorBytes> vector;
 #pragma unroll
-    for (int i = 0; i < kLanes; ++i) vector.set(i, elements[step][i]);
+    for (int i = 0; i < kElements; ++i) vector.set(i, elements[step][i]);
     vector.store_up_to(job.out + first * kBytes, (job.count - first) * kBytes);
   }
 }
@@ -92,11 +92,11 @@ cudaError_t strided_place(const Array& x, const Layout<1>& view, int64_t offset,
   if (!view.fits()) return cudaErrorNotSupported;
   return dispatch_offset({x.bytes(), out.bytes()}, [&]<class Offset>() {
     Placement<Offset> job{x.data, out.data, Offset(out.shape.count()), Offset(offset)};
-    job.rank = greater(view.rank(), 1);
+    job.rank = max(view.rank(), 1);
     for (int64_t i = 0, in_stride = 1; i < job.rank; in_stride *= view[i++].size) {
       const int64_t size = view[i].size, stride = view[i].strides[0];
       if (stride < 0) job.lowest += (size - 1) * stride, job.in_origin += (size - 1) * in_stride;
-      job.axes[i] = {Divisor<Offset>(greater<int64_t>(std::abs(stride), 1)), Offset(size),
+      job.axes[i] = {Divisor<Offset>(max<int64_t>(std::abs(stride), 1)), Offset(size),
                      Offset(stride < 0 ? -in_stride : in_stride)};
     }
     job.span = (view[0].size - 1) * job.axes[0].step.value() + 1;
@@ -108,4 +108,4 @@ cudaError_t strided_place(const Array& x, const Layout<1>& view, int64_t offset,
   });
 }
 
-}  // namespace gpuops
+}  // namespace gpuops::layout

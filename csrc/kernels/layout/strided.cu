@@ -1,9 +1,9 @@
+#include "core/copy_rows.cuh"
 #include "core/dispatch.h"
-#include "kernels/copy_rows.cuh"
-#include "kernels/layout/boxes.h"
 #include "kernels/layout/layout.h"
+#include "kernels/layout/tiles.h"
 
-namespace gpuops {
+namespace gpuops::layout {
 namespace {
 
 // Shorter rows would be read a fraction of a DRAM access at a time.
@@ -15,10 +15,10 @@ struct StridedRows {
   Indexer<Offset, 1> origins;
 
   template <int N>
-  __device__ void locate(const Offset (&rows)[N], Run<Offset> (&runs)[N]) const {
+  __device__ void locate(const Offset (&rows)[N], RowSource<Offset> (&sources)[N]) const {
     Offsets<Offset, 1> at[N];
     origins(rows, at);
-    for (int i = 0; i < N; ++i) runs[i] = {offset + at[i][0], 0, row_bytes};
+    for (int i = 0; i < N; ++i) sources[i] = {offset + at[i][0], 0, row_bytes};
   }
 };
 
@@ -36,10 +36,10 @@ cudaError_t strided_copy(const Array& x, const Layout<1>& view, int64_t offset, 
     rows.add({view[axis].size, {view[axis].strides[0] * width}});
     alignments |= view[axis].strides[0] * width;
   }
-  // An item of several units is one more axis of a box, for which the highest rank has no room.
-  const bool fits_box = rows.rank() + (has_rows || width == kVectorBytes) <= kMaxRank;
-  if (row_bytes < kMinRowBytes && rows.rank() > 0 && fits_box)
-    return copy_boxes(x, rows, row_bytes, start, out, stream);
+  // An item of several units is one more axis of a tile, for which the highest rank has no room.
+  const bool fits_tile = rows.rank() + (has_rows || width == kVectorBytes) <= kMaxRank;
+  if (row_bytes < kMinRowBytes && rows.rank() > 0 && fits_tile)
+    return copy_tiles(x, rows, row_bytes, start, out, stream);
   return dispatch_offset({x.bytes(), out.bytes()}, [&]<class Offset>() {
     const StridedRows<Offset> strided{Offset(start), Offset(row_bytes), Indexer<Offset, 1>(rows)};
     return dispatch_bool(alignment_of(alignments) == kVectorBytes, [&]<bool kAligned>() {
@@ -48,4 +48,4 @@ cudaError_t strided_copy(const Array& x, const Layout<1>& view, int64_t offset, 
   });
 }
 
-}  // namespace gpuops
+}  // namespace gpuops::layout

@@ -1,9 +1,9 @@
+#include "core/broadcast.cuh"
 #include "core/numbers.cuh"
-#include "kernels/broadcast.cuh"
 #include "kernels/reduce/reduce.h"
 #include "kernels/reduce/tally.cuh"
 
-namespace gpuops {
+namespace gpuops::reduce {
 namespace {
 
 // A bool whose byte may hold any value.
@@ -31,9 +31,9 @@ struct IsFar {
     } else if constexpr (std::is_integral_v<T>) {
       // The distance is exact, so that unequal integers never seem equal.
       using U = std::make_unsigned_t<T>;
-      return a != b && !is_within(U(U(greater(a, b)) - U(lesser(a, b))), std::fabs(R(b)));
+      return a != b && !is_within(U(U(max(a, b)) - U(min(a, b))), std::fabs(R(b)));
     } else {
-      // Without short circuits, which would be a branch for each lane.
+      // Without short circuits, which would be a branch for each element.
       const R x = a, y = b;
       return !((x == y) | is_within(std::fabs(x - y), std::fabs(y)) |
                (equal_nan & (x != x) & (y != y)));
@@ -49,31 +49,43 @@ struct IsFar {
   }
 };
 
+// The pairs that are not close, as a source of hits.
 template <class T, class R, class Reader>
 struct FarPairs {
   using Offset = decltype(std::declval<Reader>().count());
-  static constexpr int kLanes = Reader::kLanes;
+  static constexpr int kElements = Reader::kElements;
 
-  IsFar<R> fixed;
-  const Tolerances<R>* on_device;  // Null, or what replaces the tolerances in `fixed`.
-  Reader reader;
+  IsFar<R> is_far;
+  const Reader& reader;
 
-  __host__ __device__ Offset count() const { return reader.count(); }
   // A broadcast input may be large, so its reads start early too.
   __device__ auto start(Offset at) const { return reader.finish(at, reader.start(at)); }
   __device__ uint32_t finish(Offset, const typename Reader::Packs& packs) const {
-    IsFar<R> is_far = fixed;
-    if (on_device) {
-      is_far.relative = __ldg(&on_device->relative);
-      is_far.absolute = __ldg(&on_device->absolute);
-    }
     return reader.apply(packs, [&](const auto& a, const auto& b) {
       uint32_t bits = 0;
 #pragma unroll
-      for (int i = 0; i < kLanes; ++i)
+      for (int i = 0; i < kElements; ++i)
         bits |= is_far(a.template get<T>(i), b.template get<T>(i)) ? 1u << i : 0;
       return bits;
     });
+  }
+};
+
+// FarPairs as a kernel parameter, whose tolerances may still have to be read.
+template <class T, class R, class Reader>
+struct Comparison {
+  using Offset = typename FarPairs<T, R, Reader>::Offset;
+  static constexpr int kElements = Reader::kElements;
+
+  IsFar<R> is_far;
+  const Tolerances<R>* on_device;  // Null, or what replaces the tolerances in `is_far`.
+  Reader reader;
+
+  Offset count() const { return reader.count(); }
+
+  __device__ FarPairs<T, R, Reader> prepare() const {
+    if (!on_device) return {is_far, reader};
+    return {{on_device->relative, on_device->absolute, is_far.equal_nan}, reader};
   }
 };
 
@@ -90,7 +102,7 @@ cudaError_t all_close(const Array& a, const Array& b, Shape shape, int axes, Clo
     const Tolerances<R>* on_device =
         closeness.on_device ? closeness.on_device->template in<R>() : nullptr;
     const auto count = [&]<class Reader>(const Reader& reader) {
-      using Hits = FarPairs<T, R, Reader>;
+      using Hits = Comparison<T, R, Reader>;
       return count_hits(Hits{is_far, on_device, reader}, axis,
                         Tally<typename Hits::Offset>(out, /*says_none=*/true, axis), stream);
     };
@@ -104,4 +116,4 @@ cudaError_t all_close(const Array& a, const Array& b, Shape shape, int axes, Clo
   return a.dtype.bytes == 8 ? run(Complex<float>{}, float{}) : run(Complex<double>{}, double{});
 }
 
-}  // namespace gpuops
+}  // namespace gpuops::reduce

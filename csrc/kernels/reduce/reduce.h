@@ -5,7 +5,7 @@
 #include "core/array.h"
 #include "core/truth.h"
 
-namespace gpuops {
+namespace gpuops::reduce {
 
 // Reduces `x` over the axes on which `out` has size 1. An integer output counts the true elements.
 // A bool output says whether there is one, or with `truth.negate` whether none is false.
@@ -41,4 +41,4 @@ struct Closeness {
 cudaError_t all_close(const Array& a, const Array& b, Shape shape, int axes, Closeness closeness,
                       const Array& out, cudaStream_t stream);
 
-}  // namespace gpuops
+}  // namespace gpuops::reduce

@@ -1,12 +1,14 @@
-// The reduction engine. It counts hits along one axis, and a Tally turns the counts into results.
+// Counts hits along one axis, and a Tally turns the counts into results.
 // Counts are integers, so the order in which blocks add theirs does not show.
 #pragma once
 
-#include "core/dispatch.h"
-#include "core/layout.h"
-#include "kernels/hits.cuh"
+#include <cuda/atomic>
 
-namespace gpuops {
+#include "core/dispatch.h"
+#include "core/hits.cuh"
+#include "core/layout.h"
+
+namespace gpuops::reduce {
 
 // The hits are (outer, size, inner), and a result is numbered by its place in (outer, inner).
 struct ReducedAxis {
@@ -52,8 +54,8 @@ class Tally {
   }
 
   // For results that no others meet: a byte for each from `first` on, of which `left` exist.
-  template <int kLanes>
-  __device__ void report_all(Offset first, Pack<kLanes> counts, Offset left) const {
+  template <int kElements>
+  __device__ void report_all(Offset first, Pack<kElements> counts, Offset left) const {
     if (width_ == 1) {
       for (uint32_t& word : counts.words) word = nonzero_bytes(word) ^ says_none_ * 0x01010101u;
       counts.store_up_to(out_ + first, left);
@@ -65,22 +67,24 @@ class Tally {
   }
 
  private:
-  template <int kWidth, int kLanes>
-  __device__ void store_widened(Offset first, const Pack<kLanes>& counts, Offset left) const {
-    constexpr int kAtOnce = lesser(kVectorBytes / kWidth, kLanes);
+  template <int kWidth, int kElements>
+  __device__ void store_widened(Offset first, const Pack<kElements>& counts, Offset left) const {
+    constexpr int kAtOnce = min(kVectorBytes / kWidth, kElements);
 #pragma unroll
-    for (int lane = 0; lane < kLanes; lane += kAtOnce) {
+    for (int element = 0; element < kElements; element += kAtOnce) {
       Pack<kAtOnce * kWidth> wide;
       for (int i = 0; i < kAtOnce; ++i)
-        wide.set(i, to_pack(UnsignedOf<kWidth>(counts.template get<uint8_t>(lane + i))));
-      if (lane < left) wide.store_up_to(out_ + (first + lane) * kWidth, (left - lane) * kWidth);
+        wide.set(i, to_pack(UnsignedOf<kWidth>(counts.template get<uint8_t>(element + i))));
+      if (element < left)
+        wide.store_up_to(out_ + (first + element) * kWidth, (left - element) * kWidth);
     }
   }
 
   template <class Count>
   __device__ void add(Count* total, uint32_t count) const {
     if (is_shared_) {
-      atomicAdd(total, Count{count});
+      cuda::atomic_ref<Count, cuda::thread_scope_device>(*total).fetch_add(
+          count, cuda::memory_order_relaxed);
     } else {
       *total = count;
     }
@@ -95,18 +99,30 @@ class Tally {
 
 namespace tally_detail {
 
+// A source of hits may have `prepare()`, which each thread calls once to get the source that it
+// uses.
+template <class Hits>
+__device__ decltype(auto) prepared(const Hits& hits) {
+  if constexpr (requires { hits.prepare(); }) {
+    return hits.prepare();
+  } else {
+    return hits;
+  }
+}
+
 using TileBits = HitBits<4 * kBlockThreads * kVectorBytes>;
 
-// A block turns many small (size, inner) slabs into bits, and a thread counts each result's.
+// A block turns many small (size, inner) matrices into bits, and a thread counts each result's.
 template <class Hits, class Offset>
 __global__ void __launch_bounds__(kBlockThreads)
-    count_in_tiles(Hits hits, Tally<Offset> tally, Offset slabs, uint32_t slabs_per_block,
-                   uint32_t size, Divisor<uint32_t> inner) {
+    count_in_tiles(const __grid_constant__ Hits given, Tally<Offset> tally, Offset matrices,
+                   uint32_t matrices_per_block, uint32_t size, Divisor<uint32_t> inner) {
+  const auto& hits = prepared(given);
   __shared__ TileBits bits;
-  const Offset first = Offset{blockIdx.x} * slabs_per_block;
-  const uint32_t step = inner.value(), slab_size = size * step;
-  const uint32_t count = lesser<Offset>(slabs - first, slabs_per_block);
-  const uint32_t skew = bits.stage(hits, first * slab_size, (first + count) * slab_size);
+  const Offset first = Offset{blockIdx.x} * matrices_per_block;
+  const uint32_t step = inner.value(), matrix_size = size * step;
+  const uint32_t count = min<Offset>(matrices - first, matrices_per_block);
+  const uint32_t skew = bits.stage(hits, first * matrix_size, (first + count) * matrix_size);
   if (step == 1 && size <= 32) {
     for (uint32_t result = threadIdx.x; result < count; result += kBlockThreads) {
       tally.report(first + result, __popc(bits.get(skew + result * size, size)));
@@ -114,34 +130,35 @@ __global__ void __launch_bounds__(kBlockThreads)
     return;
   }
   for (uint32_t result = threadIdx.x; result < count * step; result += kBlockThreads) {
-    const auto [slab, column] = inner.divide(result);
-    const uint32_t begin = skew + slab * slab_size + column;
+    const auto [matrix, column] = inner.divide(result);
+    const uint32_t begin = skew + matrix * matrix_size + column;
     uint32_t sum = 0;
     if (step == 1) {
       for (uint32_t i = 0; i < size; i += 32) sum += __popc(bits.get(begin + i, size - i));
     } else {
-      for (uint32_t i = 0; i < slab_size; i += step) sum += bits.get(begin + i, 1);
+      for (uint32_t i = 0; i < matrix_size; i += step) sum += bits.get(begin + i, 1);
     }
     tally.report(first * step + result, sum);
   }
 }
 
-// A team, which is a warp or the block, counts a piece of a row.
+// A group of lanes, either a warp or the whole block, counts a piece of a row.
 template <class Hits, class Offset>
 __global__ void __launch_bounds__(kBlockThreads)
-    count_in_rows(Hits hits, Tally<Offset> tally, Divisor<Offset> rows, Offset size, Offset pieces,
-                  uint32_t piece_size, uint32_t team_bits) {
-  const LaneGroups teams(team_bits);
+    count_in_rows(const __grid_constant__ Hits given, Tally<Offset> tally, Divisor<Offset> rows,
+                  Offset size, Offset pieces, uint32_t piece_size, uint32_t lane_bits) {
+  const auto& hits = prepared(given);
+  const LaneGroups threads(lane_bits);
   // Every row's first piece comes first, so that it can spare the others their work.
-  const auto [piece, row] = rows.divide(Offset{blockIdx.x} * teams.groups + teams.group);
+  const auto [piece, row] = rows.divide(Offset{blockIdx.x} * threads.groups + threads.group);
   if (piece >= pieces) return;
-  const bool is_block = teams.groups == 1;
+  const bool is_block = threads.groups == 1;
   if (is_block && piece > 0 && __syncthreads_or(threadIdx.x == 0 && tally.is_settled(row))) return;
-  const Offset begin = piece * piece_size, end = lesser<Offset>(begin + piece_size, size);
+  const Offset begin = piece * piece_size, end = min<Offset>(begin + piece_size, size);
   uint32_t sum = 0;
   constexpr int kBytesInFlight = 128;
   for_each_vector<kBytesInFlight / sizeof(hits.start(0))>(
-      hits, row * size + begin, row * size + end, teams.lane, teams.lanes,
+      hits, row * size + begin, row * size + end, threads.lane, threads.lanes,
       [&](uint32_t, uint32_t bits) { sum += __popc(bits); });
   sum = __reduce_add_sync(kFullWarp, sum);
   if (is_block) {
@@ -152,46 +169,46 @@ __global__ void __launch_bounds__(kBlockThreads)
     for (int warp = 1; warp < kWarps && threadIdx.x == 0; ++warp) sum += sums[warp];
   }
   // Writes to one sector queue for far longer than reads do.
-  if (teams.lane == 0 && !(sum != 0 && tally.is_settled(row))) tally.report(row, sum);
+  if (threads.lane == 0 && !(sum != 0 && tally.is_settled(row))) tally.report(row, sum);
 }
 
 }  // namespace tally_detail
 
-// A longer slab would leave a tile too few results to share among its threads.
-inline constexpr int kMaxTiledSlab = 1024;
+// A longer matrix would leave a tile too few results to share among its threads.
+inline constexpr int kMaxTiledMatrix = 1024;
 
-// For an axis that is innermost, or whose slabs are at most kMaxTiledSlab.
+// For an axis that is innermost, or whose matrices are at most kMaxTiledMatrix.
 template <class Hits, class Offset>
 cudaError_t count_hits(const Hits& hits, const ReducedAxis& axis, Tally<Offset> tally,
                        cudaStream_t stream) {
   using namespace tally_detail;
-  const int64_t slab_size = axis.size * axis.inner;
-  if (slab_size <= kMaxTiledSlab) {
-    const int64_t per_block = (TileBits::kMostPositions / kVectorBytes * Hits::kLanes) / slab_size;
+  const int64_t matrix_size = axis.size * axis.inner;
+  if (matrix_size <= kMaxTiledMatrix) {
+    const int64_t per_block =
+        (TileBits::kMostPositions / kVectorBytes * Hits::kElements) / matrix_size;
     GPUOPS_TRY(tally.prepare(false, stream));
-    return launch(count_in_tiles<Hits, Offset>,
-                  {ceil_div(axis.outer, greater<int64_t>(per_block, 1))}, stream, hits, tally,
-                  axis.outer, greater<int64_t>(per_block, 1), axis.size,
+    return launch(count_in_tiles<Hits, Offset>, {ceil_div(axis.outer, max<int64_t>(per_block, 1))},
+                  stream, hits, tally, axis.outer, max<int64_t>(per_block, 1), axis.size,
                   Divisor<uint32_t>(axis.inner));
   }
   // Warps are enough for short rows, and for many of middling length.
   constexpr int64_t kShortRowVectors = 256, kLongRowVectors = 2048, kManyRows = 4096;
-  const int64_t vectors = axis.size / Hits::kLanes;
-  const int team = vectors <= (axis.outer >= kManyRows ? kLongRowVectors : kShortRowVectors)
-                       ? kWarpSize
-                       : kBlockThreads;
+  const int64_t vectors = axis.size / Hits::kElements;
+  const int lanes = vectors <= (axis.outer >= kManyRows ? kLongRowVectors : kShortRowVectors)
+                        ? kWarpSize
+                        : kBlockThreads;
   // Pieces are short enough to fill a GPU. Cutting a row takes a launch to clear its result.
   constexpr int64_t kWholeRowVectors = 4096, kMinPieceVectors = 2048, kMaxPieceVectors = 16384,
                     kBlocksWanted = 4096;
-  const int64_t most = clamp<int64_t>(hits.count() / Hits::kLanes / kBlocksWanted, kMinPieceVectors,
-                                      kMaxPieceVectors);
+  const int64_t most = clamp<int64_t>(hits.count() / Hits::kElements / kBlocksWanted,
+                                      kMinPieceVectors, kMaxPieceVectors);
   const int64_t wanted = vectors <= kWholeRowVectors ? 1 : ceil_div(vectors, most);
-  const int64_t piece_size = round_up(ceil_div(axis.size, wanted), team * Hits::kLanes);
+  const int64_t piece_size = round_up(ceil_div(axis.size, wanted), lanes * Hits::kElements);
   const int64_t pieces = ceil_div(axis.size, piece_size);
   GPUOPS_TRY(tally.prepare(pieces > 1, stream));
-  return launch(count_in_rows<Hits, Offset>, {ceil_div(axis.outer * pieces, kBlockThreads / team)},
+  return launch(count_in_rows<Hits, Offset>, {ceil_div(axis.outer * pieces, kBlockThreads / lanes)},
                 stream, hits, tally, Divisor<Offset>(axis.outer), axis.size, pieces, piece_size,
-                lane_bits_for(team, team));
+                lane_bits_for(lanes, lanes));
 }
 
-}  // namespace gpuops
+}  // namespace gpuops::reduce

@@ -1,7 +1,7 @@
 #include "kernels/reduce/columns.cuh"
 #include "kernels/reduce/reduce.h"
 
-namespace gpuops {
+namespace gpuops::reduce {
 
 cudaError_t reduce_truth(const Array& x, Truth truth, const Array& out, cudaStream_t stream) {
   if (x.bytes() == 0) return cudaMemsetAsync(out.data, truth.negate, out.bytes(), stream);
@@ -26,7 +26,7 @@ cudaError_t reduce_truth(const Array& x, Truth truth, const Array& out, cudaStre
     const Tally<Offset> tally(out, truth.negate, axis);
     return dispatch_width(x.dtype.bytes, [&]<int kBytes>() {
       const bool is_short = columns::has_short_axis<kBytes>(axis, out);
-      if (!is_short && (axis.inner == 1 || axis.size * axis.inner <= kMaxTiledSlab))
+      if (!is_short && (axis.inner == 1 || axis.size * axis.inner <= kMaxTiledMatrix))
         return count_hits(TrueElements<kBytes, Offset>{Source<Offset>(x), truth}, axis, tally,
                           stream);
       return dispatch_bool(axis.inner * kBytes % kVectorBytes == 0, [&]<bool kAligned>() {
@@ -37,4 +37,4 @@ cudaError_t reduce_truth(const Array& x, Truth truth, const Array& out, cudaStre
   });
 }
 
-}  // namespace gpuops
+}  // namespace gpuops::reduce

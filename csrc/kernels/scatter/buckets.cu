@@ -5,27 +5,8 @@
 #include "kernels/scatter/sort.cuh"
 #include "kernels/scatter/sorted_tile.cuh"
 
-namespace gpuops {
+namespace gpuops::scatter {
 namespace {
-
-constexpr int kMinBinBits = 8;
-// Enough to repay a block's start.
-constexpr uint64_t kEntriesPerBucket = 1024;
-// Enough that a part's short last tile wastes little.
-constexpr int64_t kMinPartEntries = 4 * kSortTile;
-// What two passes of a whole sort tell apart.
-constexpr int kSortedBits = 16;
-
-// The places on the outermost axes that are neither indexed nor summed.
-int64_t count_examples(const ScatterJob& job) {
-  int64_t examples = 1;
-  for (int i = job.axes.size() - 1; i > job.indexed_axis; --i) {
-    const auto& [size, strides] = job.axes[i];
-    if (size > 1 && (strides[kOut] == 0 || strides[kIndex] == 0)) break;
-    examples *= size;
-  }
-  return examples;
-}
 
 // A single element is sorted along with its key, and a row is copied once its place is known.
 template <class Element, bool kHasRows>
@@ -35,13 +16,13 @@ __global__ void __launch_bounds__(kSortThreads, 2)
   using Value = std::conditional_t<kHasRows, uint32_t, Grouped<Element>>;
   auto& tile = *reinterpret_cast<SortedTile<Value>*>(dynamic_shared_memory());
   const auto [part, in_part] = buckets.tiles.divide(blockIdx.x);
-  const uint32_t end = lesser((part + 1) * buckets.part_entries, buckets.entries);
-  const uint32_t first = lesser(part * buckets.part_entries + in_part * kSortTile, end);
-  const uint32_t count = lesser<uint32_t>(end - first, kSortTile), digits = buckets.digits.value();
+  const uint32_t end = min((part + 1) * buckets.part_entries, buckets.entries);
+  const uint32_t first = min(part * buckets.part_entries + in_part * kSortTile, end);
+  const uint32_t count = min<uint32_t>(end - first, kSortTile), digits = buckets.digits.value();
 
   uint32_t places[kPairsPerThread], keys[kPairsPerThread];
   Value values[kPairsPerThread];
-  for (int i = 0; i < kPairsPerThread; ++i) places[i] = lesser(first + tile.place(i), end - 1);
+  for (int i = 0; i < kPairsPerThread; ++i) places[i] = min(first + tile.place(i), end - 1);
   Offsets<uint32_t, kOperands> at[kPairsPerThread];
   entries.offsets(places, at);
   for (int i = 0; i < kPairsPerThread; ++i)
@@ -75,14 +56,8 @@ __global__ void __launch_bounds__(kSortThreads, 2)
 }
 
 template <class Element, bool kHasRows>
-cudaError_t sort_in_tiles(const ScatterJob& job, const RowLayout& layout, Buckets& buckets,
-                          Scratch& scratch) {
+cudaError_t sort_in_tiles(const Job& job, const RowLayout& layout, const Buckets& buckets) {
   const int64_t tiles = int64_t{buckets.parts} * buckets.tiles.value();
-  buckets.keys = scratch.take<std::byte>(buckets.entries * sizeof(uint16_t));
-  buckets.values = scratch.take<std::byte>(
-      buckets.entries * greater<int64_t>(layout.width * sizeof(Element), sizeof(Grouped<Element>)));
-  buckets.digit_starts = scratch.take<uint16_t>(tiles * buckets.digits.value());
-  if (!scratch.fits()) return kScratchTooSmall;
   return launch(
       sort_tiles<Element, kHasRows>,
       {tiles, kSortThreads, sizeof(SortedTile<std::conditional_t<kHasRows, uint32_t, Element>>)},
@@ -90,7 +65,7 @@ cudaError_t sort_in_tiles(const ScatterJob& job, const RowLayout& layout, Bucket
 }
 
 template <class Element>
-cudaError_t sort_whole(const ScatterJob& job, const RowLayout& layout, Buckets& buckets,
+cudaError_t sort_whole(const Job& job, const RowLayout& layout, Buckets& buckets,
                        Scratch& scratch) {
   const Sort<uint32_t, Grouped<Element>> sort{
       .entries = {job, layout},
@@ -99,7 +74,7 @@ cudaError_t sort_whole(const ScatterJob& job, const RowLayout& layout, Buckets& 
       .updates = job.updates.data,
       .element_bytes = sizeof(Element)};
   Pairs<uint32_t, Grouped<Element>> pairs;
-  GPUOPS_TRY(sort_entries(sort, pairs, scratch, job.stream));
+  GPUOPS_TRY(sort_entries(job, sort, pairs, scratch));
   buckets.keys = reinterpret_cast<std::byte*>(pairs.keys);
   buckets.values = reinterpret_cast<std::byte*>(pairs.values);
   return cudaSuccess;
@@ -107,42 +82,15 @@ cudaError_t sort_whole(const ScatterJob& job, const RowLayout& layout, Buckets& 
 
 }  // namespace
 
-Buckets::Buckets(const ScatterJob& job, const RowLayout& layout, int64_t most_bins)
-    : entries(layout.entries.count()),
-      rows(job.out_elements() / layout.width),
-      width(layout.width) {
-  const int most_bits = std::bit_width(uint64_t(most_bins)) - 1;
-  const int64_t most_rows = int64_t{kSortThreads - 1} << most_bits;
-  const int64_t examples = count_examples(job);
-  is_one_tile = rows / examples > most_rows;
-  const int64_t per_part = is_one_tile ? examples
-                                       : std::min({ceil_div(kMinPartEntries, entries / examples),
-                                                   most_rows / (rows / examples), examples});
-  parts = ceil_div(examples, per_part);
-  part_entries = entries / examples * per_part;
-  part_rows = rows / examples * per_part;
-  tiles = Divisor<uint32_t>(is_one_tile ? 1 : ceil_div(part_entries, kSortTile));
-
-  // The smallest tables that get enough entries, and that the digits can tell apart.
-  const uint32_t most_digits = 1 << (is_one_tile ? kSortedBits : kDigitBits);
-  const auto digits_for = [&](int bits) { return ceil_div(part_rows, 1 << bits) + 1; };
-  bin_bits =
-      clamp<int>(std::bit_width(kEntriesPerBucket * rows / entries), kMinBinBits, most_bits - 1);
-  while (digits_for(bin_bits) > most_digits && int(bin_bits) < most_bits) ++bin_bits;
-  digits = Divisor<uint32_t>(digits_for(bin_bits));
-}
-
-cudaError_t group_entries(const ScatterJob& job, const RowLayout& layout, Buckets& buckets,
+cudaError_t group_entries(const Job& job, const RowLayout& layout, Buckets& buckets,
                           Scratch& scratch) {
   return dispatch_width<8>(job.dtype.bytes, [&]<int kBytes>() {
     using Element = UnsignedOf<kBytes>;
-    if (buckets.is_one_tile)
-      return layout.width == 1 ? sort_whole<Element>(job, layout, buckets, scratch)
-                               : cudaErrorNotSupported;
+    if (buckets.is_one_tile) return sort_whole<Element>(job, layout, buckets, scratch);
     return dispatch_bool(layout.width > 1, [&]<bool kHasRows>() {
-      return sort_in_tiles<Element, kHasRows>(job, layout, buckets, scratch);
+      return sort_in_tiles<Element, kHasRows>(job, layout, buckets);
     });
   });
 }
 
-}  // namespace gpuops
+}  // namespace gpuops::scatter

@@ -1,57 +1,14 @@
-// The terms of a scatter of rows: for each entry, the output row that it names and the row it adds.
+// Reads the entries of a scatter: for each, the output row that it names and the row that it sends.
 #pragma once
 
 #include "kernels/scatter/lookup.cuh"
-#include "kernels/scatter/pairs.h"
 
-namespace gpuops {
+namespace gpuops::scatter {
 
-// A scatter as batches of entries that each add `width` columns. Batches share their indices.
-struct RowLayout {
-  int64_t width = 1;
-  int64_t column_stride = 1;  // In the updates; 0 where they are broadcast along a row.
-  Layout<2> batches;          // To an element of the output and of the updates.
-  Layout<kOperands> entries;  // The output and the updates are counted in rows.
-  bool fits;
-
-  int64_t update_row_size() const { return column_stride ? width : 1; }
-
-  bool has_vectors(int element_bytes) const {
-    return column_stride == 1 && width * element_bytes % kVectorBytes == 0;
-  }
-
-  explicit RowLayout(const ScatterJob& job) {
-    Layout<2> windows;
-    const auto is_window = [](const auto& strides) {
-      return strides[kOut] != 0 && strides[kIndex] == 0 && strides[kSource] == 0 &&
-             strides[kWeight] == 0;
-    };
-    for (const auto& [size, strides] : job.axes) {
-      if (is_window(strides)) windows.add({size, {strides[kOut], strides[kUpdate]}});
-    }
-    // A row lies inside the indexed axis, unless that has size 1, and inside every summed one.
-    const auto row = windows[0];
-    const auto is_outside_row = [&](const auto& axis) {
-      return axis.size == 1 || is_window(axis.strides) || axis.strides[kUpdate] % row.size == 0;
-    };
-    const bool has_rows = row.strides[0] == 1 &&
-                          (job.step % row.size == 0 || job.out.shape[job.axis] == 1) &&
-                          (row.strides[1] == 0 ||
-                           (row.strides[1] == 1 && std::ranges::all_of(job.axes, is_outside_row)));
-    if (has_rows) width = row.size, column_stride = row.strides[1];
-    batches = has_rows ? windows.outer() : windows;
-    // Sorted indices give each output row one run of entries if the summed axes go innermost. A
-    // sort reads the entries in the order of memory.
-    for (const bool summed : {true, false}) {
-      for (auto [size, strides] : job.axes) {
-        if (is_window(strides) || (job.is_presorted() && strides[kOut] == 0) != summed) continue;
-        strides[kOut] /= width;
-        strides[kUpdate] /= update_row_size();
-        entries.add({size, strides});
-      }
-    }
-    fits = windows.fits() && entries.fits();
-  }
+template <class Key, class Value>
+struct Pairs {
+  Key* keys;
+  Value* values;
 };
 
 // The updates, from the first batch on.
@@ -61,7 +18,7 @@ struct UpdateRows {
   int64_t width, row_size;
   uint32_t column_stride;
 
-  UpdateRows(const ScatterJob& job, const RowLayout& layout)
+  UpdateRows(const Job& job, const RowLayout& layout)
       : data(reinterpret_cast<const T*>(job.updates.data)),
         width(layout.width),
         row_size(layout.update_row_size()),
@@ -81,14 +38,14 @@ struct Entries {
   Lookup<Offset> lookup;
   Indexer<Offset, kOperands> offsets;
 
-  Entries(const ScatterJob& job, const RowLayout& layout)
+  Entries(const Job& job, const RowLayout& layout)
       : count(layout.entries.count()),
         indices(job.positions()),
         rows_per_position(ceil_div(job.step, layout.width)),
         lookup(job, layout.update_row_size()),
         offsets(layout.entries) {}
 
-  // A key is the output row, or kOutside.
+  // An entry's key is the output row that it names, or kOutside.
   template <int N>
   __device__ void read_keys(const Offsets<Offset, kOperands> (&at)[N], Offset (&keys)[N]) const {
     Offset index_at[N];
@@ -102,7 +59,7 @@ struct Entries {
   }
 
   // The entries at these places of the sorted order, which are below `count`. `use(rows, scales)`
-  // runs before the keys are waited for, so that loads which it starts overlap theirs.
+  // is called before the keys arrive, so that the loads which it starts overlap theirs.
   template <bool kWeighted, class S, int N, class Use>
   __device__ void read(const Offset (&places)[N], Offset (&keys)[N], Use use) const {
     Offset numbers[N], rows[N];
@@ -132,4 +89,4 @@ struct Entries {
   }
 };
 
-}  // namespace gpuops
+}  // namespace gpuops::scatter

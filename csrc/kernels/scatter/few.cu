@@ -1,21 +1,22 @@
-// Every block sorts the entries for itself, and its threads then add up runs on their own.
+// The strategy for few entries, whose work lies in wide rows or many batches. Every block sorts the
+// entries for itself. Each group of lanes then reduces one strip of one run, in one batch.
 #include "core/status.h"
-#include "kernels/scatter/short_runs.h"
-#include "kernels/scatter/strip.cuh"
+#include "kernels/scatter/columns.cuh"
+#include "kernels/scatter/entries.cuh"
 
-namespace gpuops {
+namespace gpuops::scatter {
 namespace {
 
 constexpr int kUnroll = 4;
 // Enough that sorting is a small part of a block's time.
 constexpr int kMinRounds = 4, kEntriesPerRound = 8;
 
-template <class T>
-struct FewSums {
-  UpdateRows<T> rows;
-  Output<T> out;
+template <class Reduce>
+struct FewJob {
+  UpdateRows<typename Reduce::Term> rows;
+  Output<Reduce> out;
   uint32_t lane_bits, rounds;
-  uint32_t items;  // A strip of an entry of a batch.
+  uint32_t items;  // Batches times entries times strips. A group takes one item in each round.
   Divisor<uint32_t> strips, count;
   Entries<uint32_t> entries;
   Indexer<uint64_t, 2> batches;
@@ -23,7 +24,7 @@ struct FewSums {
 
 struct SortedEntry {
   uint32_t key, row;
-  uint32_t run;  // Its length, at the first entry of one; else 0.
+  uint32_t run;  // The length of the run that starts at this entry, or 0 if none does.
 };
 
 // Collective.
@@ -51,9 +52,10 @@ __device__ const SortedEntry* sort_few(const Entries<uint32_t>& entries) {
   return sorted;
 }
 
-template <class T, Columns kColumns>
-__global__ void __launch_bounds__(kBlockThreads) sum_few(const __grid_constant__ FewSums<T> job) {
-  using Lane = Strip<T, kColumns>;
+template <class Reduce, Columns kColumns>
+__global__ void __launch_bounds__(kBlockThreads)
+    reduce_few(const __grid_constant__ FewJob<Reduce> job) {
+  using Lane = LaneColumns<Reduce, kColumns>;
   const SortedEntry* const sorted = sort_few(job.entries);
   const LaneGroups threads(job.lane_bits);
   for (uint32_t round = 0; round < job.rounds; ++round) {
@@ -65,11 +67,11 @@ __global__ void __launch_bounds__(kBlockThreads) sum_few(const __grid_constant__
     if (first.run == 0) continue;
     const auto origin = job.batches(batch);
     const Lane lane(strip, threads, job.rows.width);
-    const T* const updates = job.rows.at(0, lane.first) + origin[1];
+    const auto* const updates = job.rows.at(0, lane.first) + origin[1];
     const int64_t target = origin[0] + first.key * job.rows.width;
     lane.prefetch(job.out, target);
-    typename Lane::Sums sums;
-    sums.clear();
+    typename Lane::Totals totals;
+    totals.clear();
     for (uint32_t i = 0; i < first.run; i += kUnroll) {
       typename Lane::Values values[kUnroll];
 #pragma unroll
@@ -80,47 +82,43 @@ __global__ void __launch_bounds__(kBlockThreads) sum_few(const __grid_constant__
       }
 #pragma unroll
       for (int u = 0; u < kUnroll; ++u) {
-        if (i + u < first.run) sums.add(values[u], 1);
+        if (i + u < first.run) totals.append(job.out.reduction, values[u]);
       }
     }
-    lane.write(job.out, target, sums);
+    lane.write(job.out, target, totals);
   }
 }
 
-template <class T, Columns kColumns>
-cudaError_t run(const ScatterJob& job, const RowLayout& layout) {
-  const Strips strips(layout.width, columns_per_lane<T>(kColumns));
+template <class Reduce, Columns kColumns>
+cudaError_t launch_few(const Job& job, Reduce reduction, const RowLayout& layout) {
+  const Strips strips(layout.width, columns_per_lane<typename Reduce::Term>(kColumns));
   const int64_t count = layout.entries.count(),
                 items = layout.batches.count() * count * strips.count;
   const int64_t all_rounds = ceil_div(items, strips.groups());
   const int64_t rounds = clamp<int64_t>(all_rounds / (8 * device_limits().multiprocessors + 1), 1,
                                         kMinRounds + count / kEntriesPerRound);
-  const FewSums<T> sums{.rows = {job, layout},
-                        .out = output_of<T>(job),
-                        .lane_bits = uint32_t(strips.lane_bits),
-                        .rounds = uint32_t(rounds),
-                        .items = uint32_t(items),
-                        .strips = Divisor<uint32_t>(strips.count),
-                        .count = Divisor<uint32_t>(count),
-                        .entries = {job, layout},
-                        .batches = Indexer<uint64_t, 2>(layout.batches)};
-  if (!job.accumulates()) GPUOPS_TRY(job.zero_out());
-  return launch(sum_few<T, kColumns>, {ceil_div(all_rounds, rounds)}, job.stream, sums);
+  const FewJob<Reduce> few{.rows = {job, layout},
+                           .out = {job, reduction},
+                           .lane_bits = uint32_t(strips.lane_bits),
+                           .rounds = uint32_t(rounds),
+                           .items = uint32_t(items),
+                           .strips = Divisor<uint32_t>(strips.count),
+                           .count = Divisor<uint32_t>(count),
+                           .entries = {job, layout},
+                           .batches = Indexer<uint64_t, 2>(layout.batches)};
+  if (!job.has_operand()) GPUOPS_TRY(job.clear_output());
+  return launch(reduce_few<Reduce, kColumns>, {ceil_div(all_rounds, rounds)}, job.stream, few);
 }
 
 }  // namespace
 
-bool has_few_entries(const ScatterJob& job, const RowLayout& layout) {
-  const int64_t count = layout.entries.count();
-  return !job.weighted && count <= kFewEntries &&
-         fits_32_bits(layout.batches.count() * count * Strips(layout.width, 1).count);
-}
-
-cudaError_t sum_few_entries(const ScatterJob& job, const RowLayout& layout) {
-  return dispatch_summable(job.dtype, [&]<class T>(T) {
-    return layout.has_vectors(sizeof(T)) ? run<T, Columns::kVector>(job, layout)
-                                         : run<T, Columns::kStrided>(job, layout);
+cudaError_t reduce_few_entries(const Job& job) {
+  const RowLayout layout(job);
+  return dispatch_reduction(job, [&]<class Reduce>(Reduce reduction) {
+    return layout.has_vectors(job.dtype.bytes)
+               ? launch_few<Reduce, Columns::kVector>(job, reduction, layout)
+               : launch_few<Reduce, Columns::kStrided>(job, reduction, layout);
   });
 }
 
-}  // namespace gpuops
+}  // namespace gpuops::scatter

@@ -6,10 +6,10 @@
 #include "core/launch.cuh"
 #include "kernels/scatter/sorted_tile.cuh"
 
-namespace gpuops {
+namespace gpuops::scatter {
 namespace {
 
-constexpr int kZeroedBytesPerBlock = 64 * 1024;
+constexpr int kClearedBytesPerBlock = 64 * 1024;
 constexpr int kMostShares = 256;
 
 // Zero at launch.
@@ -92,9 +92,9 @@ class SharePass {
         to_(job.buffers[pass % 2]),
         share_(share),
         begin_(share * job.share_size),
-        end_(lesser(begin_ + job.share_size, job.sort.entries.count)) {
+        end_(min(begin_ + job.share_size, job.sort.entries.count)) {
     const int shift = job.sort.begin_bit + pass * job.digit_bits;
-    digits_ = {uint32_t(shift), (1u << lesser(job.digit_bits, job.sort.end_bit - shift)) - 1};
+    digits_ = {uint32_t(shift), (1u << min(job.digit_bits, job.sort.end_bit - shift)) - 1};
   }
 
   // If it `keeps_tile`, the first tile is counted by sorting it, and stays in shared memory.
@@ -116,7 +116,7 @@ class SharePass {
       shared_.shifts[threadIdx.x] = next - shared_.starts[threadIdx.x];
       next += in_tile();
       __syncthreads();
-      write_tile(lesser<uint32_t>(end_ - first, kSortTile));
+      write_tile(min<uint32_t>(end_ - first, kSortTile));
       __syncthreads();
     }
   }
@@ -127,7 +127,7 @@ class SharePass {
                        uint32_t (&values)[kPairsPerThread]) const {
     const auto place = [&](int i) { return first + shared_.tile.place(i); };
     uint32_t places[kPairsPerThread];
-    for (int i = 0; i < kPairsPerThread; ++i) places[i] = lesser(place(i), end_ - 1);
+    for (int i = 0; i < kPairsPerThread; ++i) places[i] = min(place(i), end_ - 1);
     if (from_.keys) {
       for (int i = 0; i < kPairsPerThread; ++i) {
         keys[i] = from_.keys[places[i]];
@@ -210,10 +210,10 @@ class SharePass {
 __global__ void __launch_bounds__(kSortThreads) sort_grid(const __grid_constant__ GridSort job) {
   Claims claims(job);
   claims.claim();
-  const uint64_t bytes = job.sort.zeroed_bytes, step = gridDim.x * kSortThreads * kVectorBytes;
+  const uint64_t bytes = job.sort.cleared.bytes, step = gridDim.x * kSortThreads * kVectorBytes;
   for (uint64_t at = (blockIdx.x * kSortThreads + threadIdx.x) * kVectorBytes; at < bytes;
        at += step)
-    Pack<kVectorBytes>{}.store_up_to(job.sort.zeroed + at, bytes - at);
+    job.sort.cleared.value.store_up_to(job.sort.cleared.data + at, bytes - at);
   for (int pass = 0; pass < job.passes && claims.count() > 0; ++pass) {
     claims.wait_for(2 * pass);
     for (uint32_t i = 0; i < claims.count(); ++i) {
@@ -232,9 +232,9 @@ __global__ void __launch_bounds__(kSortThreads) sort_grid(const __grid_constant_
 }  // namespace
 
 cudaError_t sort_in_grid(const Sort<uint32_t, uint32_t>& sort, Pairs<uint32_t, uint32_t>& sorted,
-                         Scratch& scratch, cudaStream_t stream) {
+                         SortSpace space, cudaStream_t stream) {
   const int64_t count = sort.entries.count;
-  const int64_t most_blocks = lesser(device_limits().multiprocessors, kMostShares);
+  const int64_t most_blocks = min(device_limits().multiprocessors, kMostShares);
   const int64_t share_size = round_up(ceil_div(count, most_blocks), kSortTile);
   const int bits = sort.end_bit - sort.begin_bit, passes = ceil_div(bits, kDigitBits);
   GridSort job{.sort = sort,
@@ -242,20 +242,18 @@ cudaError_t sort_in_grid(const Sort<uint32_t, uint32_t>& sort, Pairs<uint32_t, u
                .share_size = uint32_t(share_size),
                .passes = passes,
                .digit_bits = ceil_div(bits, passes)};
-  for (int i = 0; i < lesser(passes, 2); ++i)
-    job.buffers[i] = Pairs<uint32_t, uint32_t>::take(scratch, count);
-  Scratch rest = scratch;
-  job.counts = rest.take<uint32_t>(job.shares * kSortThreads);
-  job.progress = job.shares > 1 ? rest.take<Progress>(1) : nullptr;
-  if (!rest.fits()) return kScratchTooSmall;
+  for (int i = 0; i < 2; ++i) job.buffers[i] = pairs_in<uint32_t, uint32_t>(space, i);
+  job.counts = space.state.take<uint32_t>(job.shares * kSortThreads);
+  job.progress = job.shares > 1 ? space.state.take<Progress>(1) : nullptr;
+  if (!space.state.fits()) return kScratchTooSmall;
   if (job.progress) GPUOPS_TRY(cudaMemsetAsync(job.progress, 0, sizeof(Progress), stream));
   sorted = job.buffers[(passes - 1) % 2];
-  // Blocks beyond the shares help to zero.
+  // Blocks beyond the shares help to clear the output.
   const Grid grid{
-      .blocks = clamp<int64_t>(sort.zeroed_bytes / kZeroedBytesPerBlock, job.shares, most_blocks),
+      .blocks = clamp<int64_t>(sort.cleared.bytes / kClearedBytesPerBlock, job.shares, most_blocks),
       .threads = kSortThreads,
       .shared_bytes = sizeof(SortMemory)};
   return launch(sort_grid, grid, stream, job);
 }
 
-}  // namespace gpuops
+}  // namespace gpuops::scatter

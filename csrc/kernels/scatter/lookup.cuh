@@ -1,13 +1,14 @@
 // The rows that the terms of a weighted scatter read, and their weights.
 #pragma once
 
-#include "kernels/scatter/strategies.h"
+#include "kernels/scatter/job.h"
 
-namespace gpuops {
+namespace gpuops::scatter {
 
 template <class Offset>
 struct Lookup {
-  // Places in the updates that stand for no memory.
+  // Two places that are not in the updates: of an entry that is left out, and of one that reads the
+  // fill value.
   static constexpr Offset kSkipped = kOutside<Offset>, kFilled = kSkipped - 1;
 
   Integers sources;
@@ -17,14 +18,14 @@ struct Lookup {
   Offset source_step = 0;
   Pack<kVectorBytes> fill{};
 
-  // The updates are counted in units of this many elements.
-  Lookup(const ScatterJob& job, int64_t unit)
+  // Places in the updates are counted in rows of this many elements.
+  Lookup(const Job& job, int64_t row_size)
       : sources(job.weighted ? job.weighted->sources : job.indices) {
     if (!job.weighted) return;
     weights = job.weighted->weights.data;
     source_count = job.updates.shape[job.axis];
     counts_back = job.weighted->counts_back;
-    source_step = job.source_step / unit;
+    source_step = job.source_step / row_size;
     fill = job.weighted->fill;
   }
 
@@ -53,4 +54,4 @@ struct Lookup {
   }
 };
 
-}  // namespace gpuops
+}  // namespace gpuops::scatter

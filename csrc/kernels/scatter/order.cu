@@ -4,23 +4,23 @@
 #include "core/status.h"
 #include "kernels/scatter/sort.cuh"
 
-namespace gpuops {
+namespace gpuops::scatter {
 namespace {
 
-// Below this, searching for a row costs more than writing it twice.
+// Clearing only the unnamed rows takes a search for each row, and a launch. The search costs more
+// than writing a shorter row twice, and the launch more than writing a smaller output twice.
 constexpr int kMinSearchedRowBytes = 64;
-// Below this, the launch does.
 constexpr int kMinSearchedBytes = 16 << 20;
-constexpr int kMaxZeroedBytesPerBlock = 64 * 1024;
+constexpr int kMaxClearedBytesPerBlock = 64 * 1024;
 
-// Zeroes each vector that overlaps a row absent from the sorted keys. The sums are written later.
+// Clears each vector that overlaps a row absent from the sorted keys. Results are written later.
 template <class Offset>
 __global__ void __launch_bounds__(kBlockThreads)
-    zero_unnamed_rows(const Offset* keys, Offset count, std::byte* out, uint64_t out_bytes,
-                      Divisor<uint64_t> row_bytes, Divisor<uint32_t> short_row_bytes,
-                      uint32_t block_bytes) {
+    clear_unnamed_rows(const Offset* keys, Offset count, std::byte* out, uint64_t out_bytes,
+                       Divisor<uint64_t> row_bytes, Divisor<uint32_t> short_row_bytes,
+                       uint32_t block_bytes, Pack<kVectorBytes> value) {
   const uint64_t begin = uint64_t{blockIdx.x} * block_bytes,
-                 end = lesser(begin + block_bytes, out_bytes);
+                 end = min(begin + block_bytes, out_bytes);
   const uint64_t first_row = row_bytes.divide(begin).quotient, row = first_row + threadIdx.x;
   __shared__ bool is_unnamed[kBlockThreads];
   if (row * row_bytes.value() < end) {
@@ -30,12 +30,12 @@ __global__ void __launch_bounds__(kBlockThreads)
   __syncthreads();
   // Within a block, a row longer than the block divides like one of the block's length.
   const uint32_t size = short_row_bytes.value(), bytes = end - begin;
-  const uint32_t skew = size - lesser<uint64_t>((first_row + 1) * row_bytes.value() - begin, size);
+  const uint32_t skew = size - min<uint64_t>((first_row + 1) * row_bytes.value() - begin, size);
   for (uint32_t at = threadIdx.x * kVectorBytes; at < bytes; at += kBlockThreads * kVectorBytes) {
-    const uint32_t last = lesser<uint32_t>(at + kVectorBytes, bytes) - 1;
+    const uint32_t last = min<uint32_t>(at + kVectorBytes, bytes) - 1;
     if (is_unnamed[short_row_bytes.divide(skew + at).quotient] ||
         is_unnamed[short_row_bytes.divide(skew + last).quotient]) {
-      Pack<kVectorBytes>{}.store_up_to(out + begin + at, bytes - at);
+      value.store_up_to(out + begin + at, bytes - at);
     }
   }
 }
@@ -43,40 +43,38 @@ __global__ void __launch_bounds__(kBlockThreads)
 }  // namespace
 
 template <class Offset>
-cudaError_t put_in_order(const ScatterJob& job, const RowLayout& layout, Entries<Offset>& entries,
-                         Scratch& scratch) {
-  const bool needs_zeros = !job.accumulates() && job.method != ScatterMethod::kPresortedComplete;
-  if (job.is_presorted()) return needs_zeros ? job.zero_out() : cudaSuccess;
+cudaError_t sort_and_clear(const Job& job, const RowLayout& layout, Entries<Offset>& entries,
+                           Scratch& scratch) {
+  const bool needs_clearing = !job.has_operand();
 
-  // One more than the last key needs its own value, so that kOutside sorts after them all.
-  uint64_t key_count = job.out.shape[job.axis] * entries.rows_per_position;
+  // The sort must tell the last key from the value after it, so that kOutside sorts after all keys.
+  uint64_t key_count = job.axis_size() * entries.rows_per_position;
   for (int axis = 0; axis < layout.entries.rank(); ++axis) {
     key_count += (layout.entries[axis].size - 1) * layout.entries[axis].strides[kOut];
   }
-  const int key_bits = lesser<int>(std::bit_width(key_count), 8 * sizeof(Offset));
+  const int key_bits = min<int>(std::bit_width(key_count), 8 * sizeof(Offset));
   Sort<Offset, Offset> sort{.entries = entries, .begin_bit = 0, .end_bit = key_bits};
 
-  const int64_t row_bytes = layout.width * job.dtype.bytes,
-                rows = job.out_elements() / layout.width, count = entries.count;
-  // Zeroing everything wastes little if few rows are named, or if the updates dwarf the output.
-  const bool zeroes_all = layout.batches.rank() > 0 || row_bytes < kMinSearchedRowBytes ||
+  const int64_t row_bytes = layout.width * job.dtype.bytes, rows = job.outputs() / layout.width,
+                count = entries.count;
+  // Clearing everything wastes little if few rows are named, or if the updates dwarf the output.
+  const bool clears_all = layout.batches.rank() > 0 || row_bytes < kMinSearchedRowBytes ||
                           job.out.bytes() < kMinSearchedBytes || count < rows / 16 ||
                           count > 8 * rows;
-  if (needs_zeros && zeroes_all) sort.zeroed = job.out.data, sort.zeroed_bytes = job.out.bytes();
-  GPUOPS_TRY(sort_entries(sort, entries.sorted, scratch, job.stream));
-  if (!needs_zeros || zeroes_all) return cudaSuccess;
+  if (needs_clearing && clears_all)
+    sort.cleared = {job.out.data, uint64_t(job.out.bytes()), job.empty_value};
+  GPUOPS_TRY(sort_entries(job, sort, entries.sorted, scratch));
+  if (!needs_clearing || clears_all) return cudaSuccess;
 
-  const int64_t block_bytes = lesser<int64_t>(
-      (kBlockThreads - 2) * row_bytes / kVectorBytes * kVectorBytes, kMaxZeroedBytesPerBlock);
-  return launch(zero_unnamed_rows<Offset>, {ceil_div(job.out.bytes(), block_bytes)}, job.stream,
+  const int64_t block_bytes = min<int64_t>(
+      (kBlockThreads - 2) * row_bytes / kVectorBytes * kVectorBytes, kMaxClearedBytesPerBlock);
+  return launch(clear_unnamed_rows<Offset>, {ceil_div(job.out.bytes(), block_bytes)}, job.stream,
                 entries.sorted.keys, count, job.out.data, job.out.bytes(),
-                Divisor<uint64_t>(row_bytes), Divisor<uint32_t>(lesser(row_bytes, block_bytes)),
-                block_bytes);
+                Divisor<uint64_t>(row_bytes), Divisor<uint32_t>(min(row_bytes, block_bytes)),
+                block_bytes, job.empty_value);
 }
 
-template cudaError_t put_in_order(const ScatterJob&, const RowLayout&, Entries<uint32_t>&,
-                                  Scratch&);
-template cudaError_t put_in_order(const ScatterJob&, const RowLayout&, Entries<uint64_t>&,
-                                  Scratch&);
+template cudaError_t sort_and_clear(const Job&, const RowLayout&, Entries<uint32_t>&, Scratch&);
+template cudaError_t sort_and_clear(const Job&, const RowLayout&, Entries<uint64_t>&, Scratch&);
 
-}  // namespace gpuops
+}  // namespace gpuops::scatter

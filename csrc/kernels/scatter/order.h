@@ -2,11 +2,11 @@
 
 #include "kernels/scatter/entries.cuh"
 
-namespace gpuops {
+namespace gpuops::scatter {
 
-// Sorts the entries unless they are in order already, and zeroes the rows that none will write.
+// Sorts the entries by key. Without an operand, it also clears the rows that no key names.
 template <class Offset>
-cudaError_t put_in_order(const ScatterJob& job, const RowLayout& layout, Entries<Offset>& entries,
-                         Scratch& scratch);
+cudaError_t sort_and_clear(const Job& job, const RowLayout& layout, Entries<Offset>& entries,
+                           Scratch& scratch);
 
-}  // namespace gpuops
+}  // namespace gpuops::scatter

@@ -2,18 +2,19 @@
 
 #include "core/divisor.h"
 
-namespace gpuops {
+namespace gpuops::scatter {
 namespace {
 
 constexpr int kColumnsPerLane = 4;
 constexpr int kUnroll = 8;
 
-// A block takes a strip of one sum's columns; its groups of lanes take the chunks in turn.
-template <class T>
+// A block takes a strip of one result's columns; its groups of lanes take the chunks in turn.
+template <class Reduce>
 __global__ void __launch_bounds__(kBlockThreads)
-    add_in_order(Partials<Sum<T>> partials, Output<T> out, int64_t out_size, int64_t part_size,
-                 Divisor<uint32_t> strips, uint32_t lane_bits, uint32_t spacing) {
-  using S = Sum<T>;
+    combine_in_order(Partials<typename Reduce::Total> partials, Output<Reduce> out,
+                     int64_t out_size, int64_t part_size, Divisor<uint32_t> strips,
+                     uint32_t lane_bits, uint32_t spacing) {
+  using S = typename Reduce::Total;
   using P = Partials<S>;
   const auto [number, strip] = strips.divide(blockIdx.x);
   const uint32_t first = number * spacing;
@@ -26,10 +27,10 @@ __global__ void __launch_bounds__(kBlockThreads)
     return (int64_t{strip} * kColumnsPerLane + i) * threads.lanes + threads.lane;
   };
 
-  S sums[kColumnsPerLane];
+  S totals[kColumnsPerLane];
   for (int i = 0; i < kColumnsPerLane; ++i) {
-    sums[i] = threads.group == 0 && column(i) < width ? partials.row(first, P::kBegun)[column(i)]
-                                                      : empty_sum<S>();
+    totals[i] = threads.group == 0 && column(i) < width ? partials.row(first, P::kBegun)[column(i)]
+                                                        : Reduce::identity();
   }
   const auto members = [&](int64_t next) {
     uint32_t mask = 0;
@@ -47,55 +48,71 @@ __global__ void __launch_bounds__(kBlockThreads)
     for (int u = 0; u < kUnroll; ++u) {
       const S* row = partials.row(next + u * threads.groups, P::kContinued);
       for (int i = 0; i < kColumnsPerLane; ++i) {
-        terms[u][i] = (belongs >> u & 1) && column(i) < width ? row[column(i)] : empty_sum<S>();
+        terms[u][i] = (belongs >> u & 1) && column(i) < width ? row[column(i)] : Reduce::identity();
       }
     }
     next += kUnroll * threads.groups;
     belongs = belongs >> (kUnroll - 1) ? members(next) : 0;
 #pragma unroll
     for (int u = 0; u < kUnroll; ++u) {
-      for (int i = 0; i < kColumnsPerLane; ++i) sums[i] += terms[u][i];
+      for (int i = 0; i < kColumnsPerLane; ++i) totals[i] = Reduce::combine(totals[i], terms[u][i]);
     }
   }
 
   __shared__ S shared[kColumnsPerLane][kBlockThreads];
   for (uint32_t half = kBlockThreads / 2; half >= threads.lanes; half /= 2) {
     if (half <= threadIdx.x && threadIdx.x < 2 * half) {
-      for (int i = 0; i < kColumnsPerLane; ++i) shared[i][threadIdx.x] = sums[i];
+      for (int i = 0; i < kColumnsPerLane; ++i) shared[i][threadIdx.x] = totals[i];
     }
     __syncthreads();
     if (threadIdx.x < half) {
-      for (int i = 0; i < kColumnsPerLane; ++i) sums[i] += shared[i][threadIdx.x + half];
+      for (int i = 0; i < kColumnsPerLane; ++i)
+        totals[i] = Reduce::combine(totals[i], shared[i][threadIdx.x + half]);
     }
   }
   int64_t places[kColumnsPerLane];
   for (int i = 0; i < kColumnsPerLane; ++i)
     places[i] = column(i) < width ? target + column(i) : kOutside<int64_t>;
-  if (threads.group == 0) out.write(places, sums);
+  if (threads.group == 0) out.write(places, totals);
 }
 
 }  // namespace
 
-template <class T>
-cudaError_t add_partials(const Partials<Sum<T>>& partials, const Output<T>& out, int64_t out_size,
-                         PartialsPlan plan, cudaStream_t stream) {
+template <class Reduce>
+cudaError_t combine_partials(const Partials<typename Reduce::Total>& partials,
+                             const Output<Reduce>& out, int64_t out_size, PartialsPlan plan,
+                             cudaStream_t stream) {
+  // Groups that take chunks in turn reorder them, so without commutativity there is only one.
+  const int64_t lanes =
+      Reduce::kIsCommutative ? ceil_div(partials.width, kColumnsPerLane) : kBlockThreads;
   const int lane_bits =
-      lane_bits_for(ceil_div(partials.width, kColumnsPerLane), kBlockThreads / plan.groups);
+      lane_bits_for(lanes, kBlockThreads / (Reduce::kIsCommutative ? plan.groups : 1));
   const int64_t strips = ceil_div(partials.width, kColumnsPerLane << lane_bits);
-  return launch(add_in_order<T>, {partials.chunks / plan.spacing * strips}, stream, partials, out,
-                out_size, plan.part_size, Divisor<uint32_t>(strips), lane_bits, plan.spacing);
+  return launch(combine_in_order<Reduce>, {partials.chunks / plan.spacing * strips}, stream,
+                partials, out, out_size, plan.part_size, Divisor<uint32_t>(strips), lane_bits,
+                plan.spacing);
 }
 
-#define GPUOPS_INSTANTIATE(T)                                                           \
-  template cudaError_t add_partials(const Partials<Sum<T>>&, const Output<T>&, int64_t, \
-                                    PartialsPlan, cudaStream_t)
-GPUOPS_INSTANTIATE(uint8_t);
-GPUOPS_INSTANTIATE(uint16_t);
-GPUOPS_INSTANTIATE(uint32_t);
-GPUOPS_INSTANTIATE(uint64_t);
-GPUOPS_INSTANTIATE(__half);
-GPUOPS_INSTANTIATE(__nv_bfloat16);
-GPUOPS_INSTANTIATE(float);
-GPUOPS_INSTANTIATE(double);
+#define GPUOPS_INSTANTIATE(...)                                                            \
+  template cudaError_t combine_partials(const Partials<__VA_ARGS__::Total>&,               \
+                                        const Output<__VA_ARGS__>&, int64_t, PartialsPlan, \
+                                        cudaStream_t)
+GPUOPS_INSTANTIATE(Sum<uint8_t>);
+GPUOPS_INSTANTIATE(Sum<uint16_t>);
+GPUOPS_INSTANTIATE(Sum<uint32_t>);
+GPUOPS_INSTANTIATE(Sum<uint64_t>);
+GPUOPS_INSTANTIATE(Sum<__half>);
+GPUOPS_INSTANTIATE(Sum<__nv_bfloat16>);
+GPUOPS_INSTANTIATE(Sum<float>);
+GPUOPS_INSTANTIATE(Sum<double>);
+GPUOPS_INSTANTIATE(Sum<float, __half>);
+GPUOPS_INSTANTIATE(Sum<float, __nv_bfloat16>);
+GPUOPS_INSTANTIATE(Extremum<uint8_t>);
+GPUOPS_INSTANTIATE(Extremum<uint16_t>);
+GPUOPS_INSTANTIATE(Extremum<uint32_t>);
+GPUOPS_INSTANTIATE(Extremum<uint64_t>);
+GPUOPS_INSTANTIATE(LastWrite<uint8_t>);
+GPUOPS_INSTANTIATE(LastWrite<uint16_t>);
+GPUOPS_INSTANTIATE(LastWrite<uint32_t>);
 
-}  // namespace gpuops
+}  // namespace gpuops::scatter

@@ -1,14 +1,16 @@
-// Sums that straddle blocks. The terms are cut into equal chunks, so that time does not depend on
-// the ids; each chunk leaves its unfinished sums here, and a second kernel adds them in order.
+// Results that straddle blocks. The terms are cut into equal chunks, so that time does not depend
+// on the indices. Each chunk leaves its unfinished results here, and a second kernel combines them
+// in a fixed order.
 #pragma once
 
 #include "core/launch.cuh"
 #include "kernels/scatter/output.cuh"
 
-namespace gpuops {
+namespace gpuops::scatter {
 
-// A chunk has two slots: for a sum that began in an earlier chunk, and for one that begins in it
-// and goes on. So a sum is one kBegun slot and the kContinued slots of the chunks that follow.
+// A chunk has two slots: one for a result that began in an earlier chunk, and one for a result that
+// begins in it and goes on. So a whole result is one kBegun slot, and the kContinued slots of the
+// chunks that follow.
 struct PartialTargets {
   enum Slot { kContinued, kBegun };
   static constexpr int64_t kUnused = -1;
@@ -28,8 +30,8 @@ struct Partials : PartialTargets {
   int64_t width;
 
   static int64_t most_chunks(const Scratch& scratch, int64_t width) {
-    const int64_t chunk_bytes = 2 * (sizeof(int64_t) + width * sizeof(S));
-    return (scratch.bytes_left() - 2 * Scratch::kAlignment) / chunk_bytes;
+    const int64_t fixed = partials_bytes(0, width, sizeof(S));
+    return (scratch.bytes_left() - fixed) / (partials_bytes(1, width, sizeof(S)) - fixed);
   }
 
   static Partials take(Scratch& scratch, int64_t chunks, int64_t width) {
@@ -41,18 +43,19 @@ struct Partials : PartialTargets {
   __device__ S* row(int64_t chunk, Slot slot) const { return row(slot_of(chunk, slot)); }
 };
 
-// How the work of adding is shared out.
+// How the work of combining is shared out.
 struct PartialsPlan {
-  // Groups of lanes that take a sum's chunks in turn. More shorten the longest sum, which skewed
-  // ids make, and cost every short one idle threads.
+  // Groups of lanes take a result's chunks in turn. More groups finish the longest result sooner,
+  // which matters for skewed indices, but leave more threads idle on every short one.
   int groups;
-  int64_t spacing = 1;            // Sums begin only in chunks this far apart.
+  int64_t spacing = 1;            // Results begin only in chunks this far apart.
   int64_t part_size = INT64_MAX;  // Rows are also cut short at each multiple of this.
 };
 
 // Rows are cut short at the end of the output, which has `out_size` elements.
-template <class T>
-cudaError_t add_partials(const Partials<Sum<T>>& partials, const Output<T>& out, int64_t out_size,
-                         PartialsPlan plan, cudaStream_t stream);
+template <class Reduce>
+cudaError_t combine_partials(const Partials<typename Reduce::Total>& partials,
+                             const Output<Reduce>& out, int64_t out_size, PartialsPlan plan,
+                             cudaStream_t stream);
 
-}  // namespace gpuops
+}  // namespace gpuops::scatter

@@ -1,25 +1,26 @@
-// For many narrow rows and a large output: groups the entries into buckets that each fit a table in
-// shared memory, and sums each piece of a bucket there.
+// The partition strategy, for many narrow rows and a large output. It groups the entries into
+// buckets that each fit a table in shared memory, and reduces each piece of a bucket there.
 #include "core/status.h"
 #include "kernels/scatter/buckets.cuh"
 #include "kernels/scatter/table.cuh"
 
-namespace gpuops {
+namespace gpuops::scatter {
 namespace {
 
 // A block takes a strip of kChannels columns.
-template <class T, int kChannels>
-__global__ void __launch_bounds__(kBlockThreads, sizeof(T) < 8 ? 3 : 2)
-    sum_buckets(const __grid_constant__ Buckets buckets, Output<T> out, Partials<Sum<T>> partials,
-                Divisor<uint32_t> strips) {
-  using S = Sum<T>;
+template <class Reduce, int kChannels>
+__global__ void __launch_bounds__(kBlockThreads, sizeof(typename Reduce::Total) < 8 ? 3 : 2)
+    reduce_buckets(const __grid_constant__ Buckets buckets, Output<Reduce> out,
+                   Partials<typename Reduce::Total> partials, Divisor<uint32_t> strips) {
+  using T = typename Reduce::Term;
+  using S = typename Reduce::Total;
   const auto [number, strip] = strips.divide(blockIdx.x);
   const Piece piece = buckets.pieces[number];
-  if (piece.bucket == Piece::kNone || (piece.begin == piece.end && out.accumulates)) return;
+  if (piece.bucket == Piece::kNone || (piece.begin == piece.end && out.has_operand)) return;
   const uint32_t bins = 1u << buckets.bin_bits, first_column = strip * kChannels;
   const uint32_t width = kChannels == 1 ? 1 : buckets.width.value();
 
-  const auto load = [&](const uint32_t (&positions)[kTableSteps], Terms<S, kChannels>& terms) {
+  const auto load = [&](const uint32_t (&positions)[kTableSteps], Terms<Reduce, kChannels>& terms) {
     uint32_t places[kTableSteps];
     buckets.locate(piece.bucket, positions, places);
 #pragma unroll
@@ -28,15 +29,15 @@ __global__ void __launch_bounds__(kBlockThreads, sizeof(T) < 8 ? 3 : 2)
       if constexpr (kChannels == 1) {
         const UnsignedOf<sizeof(T)> bits =
             reinterpret_cast<const Grouped<T>*>(buckets.values)[places[s]];
-        terms.values[s][0] = S(bit_cast<T>(bits));
+        terms.values[s][0] = out.reduction.lift(bit_cast<T>(bits));
       } else {
         const T* const row = reinterpret_cast<const T*>(buckets.values) + places[s] * width;
         for (int c = 0; c < kChannels; ++c)
-          terms.values[s][c] = S(row[lesser(first_column + c, width - 1)]);
+          terms.values[s][c] = out.reduction.lift(row[min(first_column + c, width - 1)]);
       }
     }
   };
-  const S* table = sum_into_table<S, kChannels>(piece.begin, piece.end, bins, load);
+  const S* table = reduce_into_table<Reduce, kChannels>(piece.begin, piece.end, bins, load);
 
   const auto rows = buckets.rows_of(piece.bucket);
   out = out.from(rows.first * width);
@@ -49,28 +50,28 @@ __global__ void __launch_bounds__(kBlockThreads, sizeof(T) < 8 ? 3 : 2)
       });
 }
 
-template <class T, int kChannels>
-cudaError_t run(const ScatterJob& job, const RowLayout& layout, Scratch scratch) {
-  using S = Sum<T>;
-  Buckets buckets(job, layout, kMaxTableBytes / (kChannels * sizeof(S)));
+template <class Reduce, int kChannels>
+cudaError_t launch_partition(const Job& job, Reduce reduction, const RowLayout& layout,
+                             Scratch scratch) {
+  using S = typename Reduce::Total;
+  Buckets buckets(job, layout);
+  buckets.take_from(scratch, job.dtype.bytes);
+  if (!scratch.fits()) return kScratchTooSmall;
   GPUOPS_TRY(group_entries(job, layout, buckets, scratch));
-  buckets.segments = scratch.take<Segment>(int64_t{buckets.count()} * buckets.tiles.value());
-  buckets.pieces = scratch.take<Piece>(kMostTableBlocks + buckets.count());
 
   const int64_t count = buckets.entries, bins = 1 << buckets.bin_bits,
                 table_bytes = kChannels * bins * sizeof(S);
   const int threads = table_threads(table_bytes);
   const int64_t allowed =
-      lesser(kMostTableBlocks, Partials<S>::most_chunks(scratch, bins * layout.width));
+      min(kMostTableBlocks, Partials<S>::most_chunks(scratch, bins * layout.width));
   if (allowed < 1) return kScratchTooSmall;
   // A bucket of the usual length is not worth cutting if it has few entries to a bin, or if such
   // buckets fill the GPU on their own.
   constexpr int kBusyThreads = 640;
   const int64_t filled = buckets.count() - buckets.parts,
                 strips = ceil_div(layout.width, kChannels);
-  const bool stays_whole =
-      count / filled <= 2 * bins ||
-      filled * strips * threads >= kBusyThreads * device_limits().multiprocessors;
+  const bool stays_whole = count / filled <= 2 * bins ||
+                           filled * strips * threads >= kBusyThreads * kNominalMultiprocessors;
   const int64_t usual = stays_whole ? count / filled * 3 / 2 : 0;
   const int64_t chunk_size =
       round_up(std::max({ceil_div(count, allowed), bins, usual}), kTableSteps * threads);
@@ -78,27 +79,23 @@ cudaError_t run(const ScatterJob& job, const RowLayout& layout, Scratch scratch)
       Partials<S>::take(scratch, ceil_div(count, chunk_size), bins * layout.width);
   GPUOPS_TRY(cut_into_pieces(buckets, chunk_size, partials, job.stream));
 
-  const auto out = output_of<T>(job);
-  GPUOPS_TRY(launch(sum_buckets<T, kChannels>,
+  const Output<Reduce> out(job, reduction);
+  GPUOPS_TRY(launch(reduce_buckets<Reduce, kChannels>,
                     {(partials.chunks + buckets.count()) * strips, threads, table_bytes},
                     job.stream, buckets, out, partials, Divisor<uint32_t>(strips)));
-  return add_partials(partials, out, job.out_elements(),
-                      {.groups = 2, .part_size = buckets.part_rows * layout.width}, job.stream);
+  return combine_partials(partials, out, job.outputs(),
+                          {.groups = 2, .part_size = buckets.part_rows * layout.width}, job.stream);
 }
 
 }  // namespace
 
-cudaError_t scatter_partitioned(const ScatterJob& job, Scratch scratch) {
+cudaError_t reduce_partitioned(const Job& job, Scratch scratch) {
   const RowLayout layout(job);
-  if (!layout.fits ||
-      !fits_32_bits(greater(layout.entries.count() * layout.width, job.out_elements())))
-    return cudaErrorNotSupported;
-  // Updates that are broadcast along a part of each row leave batches, which only runs can sum.
-  if (layout.batches.rank() > 0) return scatter_rows(job, scratch);
-  return dispatch_summable(job.dtype, [&]<class T>(T) {
-    return layout.width == 1 ? run<T, 1>(job, layout, scratch)
-                             : run<T, kSharedChannels>(job, layout, scratch);
+  return dispatch_reduction(job, [&]<class Reduce>(Reduce reduction) {
+    return BucketLayout::channels(layout.width) == 1
+               ? launch_partition<Reduce, 1>(job, reduction, layout, scratch)
+               : launch_partition<Reduce, kSharedChannels>(job, reduction, layout, scratch);
   });
 }
 
-}  // namespace gpuops
+}  // namespace gpuops::scatter

@@ -1,12 +1,13 @@
-// A block lists one bucket's segments, and cuts the bucket where chunks start if it is long. Chunks
-// are equal shares of the entries as they would lie if each bucket's were together.
+// Each block lists one bucket's segments. Imagine the entries moved so that each bucket's lay
+// together, and then cut into equal chunks: a bucket that is longer than a chunk is cut into pieces
+// wherever a chunk starts.
 #include <cub/block/block_scan.cuh>
 #include <cub/block/block_store.cuh>
 
 #include "kernels/scatter/buckets.cuh"
 #include "kernels/scatter/sorted_tile.cuh"
 
-namespace gpuops {
+namespace gpuops::scatter {
 namespace {
 
 constexpr int kThreads = kBlockThreads, kTilesPerThread = 4;
@@ -56,7 +57,7 @@ __device__ Span list_segments(const Buckets& buckets, uint32_t part, uint32_t di
 
 // The same where all entries are sorted.
 __device__ Span find_segment(const Buckets& buckets, uint32_t digit) {
-  const uint32_t bound = lesser(digit + threadIdx.x % 2, buckets.digits.value() - 1)
+  const uint32_t bound = min(digit + threadIdx.x % 2, buckets.digits.value() - 1)
                          << buckets.bin_bits;
   const auto* const keys = reinterpret_cast<const uint32_t*>(buckets.keys);
   const uint32_t place =
@@ -75,7 +76,7 @@ __global__ void __launch_bounds__(kThreads)
       Span{origin, origin} +
       (buckets.is_one_tile ? find_segment(buckets, digit) : list_segments(buckets, part, digit));
   if (digit + 1 == buckets.digits.value())
-    end = lesser(origin + buckets.part_entries, buckets.entries);
+    end = min(origin + buckets.part_entries, buckets.entries);
 
   const auto rows = buckets.rows_of(blockIdx.x);
   const bool is_cut = rows.count > 0 && end - begin > chunk_size;
@@ -91,12 +92,11 @@ __global__ void __launch_bounds__(kThreads)
   // may begin in it.
   for (uint32_t chunk = first_chunk + threadIdx.x; chunk < ceil_div(end, chunk_size);
        chunk += kThreads) {
-    const uint32_t first = chunk * chunk_size, stop = lesser(first + chunk_size, buckets.entries);
+    const uint32_t first = chunk * chunk_size, stop = min(first + chunk_size, buckets.entries);
     if (begin <= first) {
       const bool continues = is_cut && begin < first;
       buckets.pieces[chunk] = {continues ? blockIdx.x : Piece::kNone, first - begin,
-                               lesser(stop, end) - begin,
-                               uint32_t(P::slot_of(chunk, P::kContinued))};
+                               min(stop, end) - begin, uint32_t(P::slot_of(chunk, P::kContinued))};
       partials.target(chunk, P::kContinued) = continues ? target : P::kUnused;
     }
     if (begin < stop && stop <= end)
@@ -111,4 +111,4 @@ cudaError_t cut_into_pieces(const Buckets& buckets, uint32_t chunk_size,
   return launch(cut_buckets, {buckets.count(), kThreads}, stream, buckets, chunk_size, partials);
 }
 
-}  // namespace gpuops
+}  // namespace gpuops::scatter

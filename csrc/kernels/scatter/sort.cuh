@@ -3,7 +3,7 @@
 
 #include "kernels/scatter/entries.cuh"
 
-namespace gpuops {
+namespace gpuops::scatter {
 
 template <class Key, class Value>
 struct Sort {
@@ -12,9 +12,12 @@ struct Sort {
   // An entry's value is its element of these updates, or its number if there are none.
   const std::byte* updates = nullptr;
   int element_bytes = 0;
-  // Set to zero on the way, which may spare a launch.
-  std::byte* zeroed = nullptr;
-  uint64_t zeroed_bytes = 0;
+  // The output, if it is to be cleared on the way, which may spare a launch.
+  struct {
+    std::byte* data;
+    uint64_t bytes;
+    Pack<kVectorBytes> value;
+  } cleared{};
 
   template <int N>
   __device__ void list(const Key (&numbers)[N], Key (&keys)[N], Value (&values)[N]) const {
@@ -33,7 +36,13 @@ struct Sort {
 
 // `sorted` then points into `scratch`.
 template <class Key, class Value>
-cudaError_t sort_entries(const Sort<Key, Value>& sort, Pairs<Key, Value>& sorted, Scratch& scratch,
-                         cudaStream_t stream);
+cudaError_t sort_entries(const Job& job, const Sort<Key, Value>& sort, Pairs<Key, Value>& sorted,
+                         Scratch& scratch);
 
-}  // namespace gpuops
+template <class Key, class Value>
+Pairs<Key, Value> pairs_in(const SortSpace& space, int buffer) {
+  return {reinterpret_cast<Key*>(space.keys[buffer]),
+          reinterpret_cast<Value*>(space.values[buffer])};
+}
+
+}  // namespace gpuops::scatter

@@ -3,18 +3,14 @@
 
 #include <cub/block/block_radix_rank.cuh>
 
-#include "core/geometry.h"
+#include "kernels/scatter/geometry.h"
 
-namespace gpuops {
-
-// Thread d keeps the counts of digit d.
-inline constexpr int kDigitBits = 9, kSortThreads = 1 << kDigitBits;
-inline constexpr int kPairsPerThread = 8, kSortTile = kSortThreads * kPairsPerThread;
+namespace gpuops::scatter {
 
 struct Digits {
   uint32_t shift, mask;
 
-  // By the name that CUB asks for.
+  // CUB calls this by name.
   __device__ uint32_t Digit(uint32_t key) const { return key >> shift & mask; }
 };
 
@@ -49,4 +45,4 @@ struct SortedTile {
   }
 };
 
-}  // namespace gpuops
+}  // namespace gpuops::scatter

@@ -1,31 +1,26 @@
-// Sums into a table in shared memory, in a fixed order where that matters: a warp first adds
-// up the terms that share a bin, and then the warps take turns to add theirs to the table.
+// Reduces terms into a table in shared memory, which has a bin for each element of the output.
+// Where the order matters it is fixed: a warp first combines its terms that share a bin, and then
+// the warps take turns to combine theirs with the table.
 #pragma once
 
 #include "kernels/scatter/partials.cuh"
 
-namespace gpuops {
+namespace gpuops::scatter {
 
-// The most that every GPU from sm_80 on gives a block.
-inline constexpr int kMaxTableBytes = 96 * 1024;
 inline constexpr uint32_t kNoBin = ~0u;
-
-// Terms are cut into chunks until there are this many blocks, which fill a large GPU.
-inline constexpr int64_t kMostTableBlocks = 1024;
 
 // Steps that a warp prepares at once, so that their loads and shuffles overlap.
 inline constexpr int kTableSteps = 8;
 
-// Columns that share their indices, and so the work of finding equal ones.
-inline constexpr int kSharedChannels = 4;
-
-// Each term has a bin, and a value for each of the bin's kChannels sums.
-template <class S, int kChannels>
+// Each term has a bin, and a value for each of the bin's kChannels columns.
+template <class Reduce, int kChannels>
 struct Terms {
+  using S = typename Reduce::Total;
+
   uint32_t bins[kTableSteps];
   S values[kTableSteps][kChannels];
 
-  // Leaves each bin's sum with the last lane that has the bin, and takes the bin from the others.
+  // Leaves each bin's total with the last lane that has the bin, and takes the bin from the others.
   __device__ void combine(int bin_bits) {
     const uint32_t lane = threadIdx.x % kWarpSize;
     uint32_t peers[kTableSteps];
@@ -40,7 +35,8 @@ struct Terms {
         peers[s] &= is_set ? set : ~set;
       }
     }
-    // Peers form a list through `earlier`, which pointer jumping sums in at most five rounds.
+    // Lanes with the same bin form a linked list through `earlier`. Pointer jumping reduces it in
+    // at most five rounds.
     int earlier[kTableSteps];
 #pragma unroll
     for (int s = 0; s < kTableSteps; ++s) {
@@ -57,44 +53,45 @@ struct Terms {
         const int from = earlier[s], next = __shfl_sync(kFullWarp, from, from);
         for (int c = 0; c < kChannels; ++c) {
           const S value = __shfl_sync(kFullWarp, values[s][c], from);
-          if (from >= 0) values[s][c] += value;
+          if (from >= 0) values[s][c] = Reduce::combine(value, values[s][c]);
         }
         if (from >= 0) earlier[s] = next;
       }
     }
   }
 
-  __device__ void add_to(S* table) const {
-    struct alignas(lesser<int>(kChannels * sizeof(S), kVectorBytes)) Bin {
-      S sums[kChannels];
+  __device__ void combine_with(S* table) const {
+    struct alignas(min<int>(kChannels * sizeof(S), kVectorBytes)) Bin {
+      S totals[kChannels];
     };
 #pragma unroll
     for (int s = 0; s < kTableSteps; ++s) {
       if (bins[s] != kNoBin) {
         Bin bin = reinterpret_cast<Bin*>(table)[bins[s]];
-        for (int c = 0; c < kChannels; ++c) bin.sums[c] += values[s][c];
+        for (int c = 0; c < kChannels; ++c)
+          bin.totals[c] = Reduce::combine(bin.totals[c], values[s][c]);
         reinterpret_cast<Bin*>(table)[bins[s]] = bin;
       }
       __syncwarp();
     }
   }
 
-  // Integers give the same sum in any order.
-  __device__ void add_in_any_order(S* table) const {
+  __device__ void combine_atomically(S* table) const {
 #pragma unroll
     for (int s = 0; s < kTableSteps; ++s) {
       for (int c = 0; c < kChannels && bins[s] != kNoBin; ++c)
-        atomicAdd(table + bins[s] * kChannels + c, values[s][c]);
+        Reduce::combine_atomically(table + bins[s] * kChannels + c, values[s][c]);
     }
   }
 };
 
-// Sums terms [begin, end) into the block's dynamic shared memory. `load(positions, terms)` reads
+// Reduces terms [begin, end) into the block's dynamic shared memory. `load(positions, terms)` reads
 // those at the given positions, which are all below `end`.
-template <class S, int kChannels, class Offset, class Load>
-__device__ const S* sum_into_table(Offset begin, Offset end, uint32_t bin_count, Load load) {
+template <class Reduce, int kChannels, class Offset, class Load>
+__device__ const auto* reduce_into_table(Offset begin, Offset end, uint32_t bin_count, Load load) {
+  using S = typename Reduce::Total;
   S* const table = reinterpret_cast<S*>(dynamic_shared_memory());
-  const auto empty = Pack<kVectorBytes>::splat(to_pack(empty_sum<S>()));
+  const auto empty = Pack<kVectorBytes>::splat(to_pack(Reduce::identity()));
   for (uint32_t i = threadIdx.x * kVectorBytes; i < kChannels * bin_count * sizeof(S);
        i += blockDim.x * kVectorBytes)
     empty.write(dynamic_shared_memory() + i);
@@ -106,19 +103,19 @@ __device__ const S* sum_into_table(Offset begin, Offset end, uint32_t bin_count,
     };
     Offset positions[kTableSteps];
 #pragma unroll
-    for (int s = 0; s < kTableSteps; ++s) positions[s] = lesser<Offset>(position(s), end - 1);
-    Terms<S, kChannels> terms;
+    for (int s = 0; s < kTableSteps; ++s) positions[s] = min<Offset>(position(s), end - 1);
+    Terms<Reduce, kChannels> terms;
     load(positions, terms);
 #pragma unroll
     for (int s = 0; s < kTableSteps; ++s) {
       if (position(s) >= end) terms.bins[s] = kNoBin;
     }
-    if constexpr (std::is_same_v<S, uint32_t>) {
-      terms.add_in_any_order(table);
+    if constexpr (requires { Reduce::combine_atomically(table, S{}); }) {
+      terms.combine_atomically(table);
     } else {
       terms.combine(32 - __clz(bin_count - 1));
       for (uint32_t turn = 0; turn < warps; ++turn) {
-        if (turn == warp) terms.add_to(table);
+        if (turn == warp) terms.combine_with(table);
         __syncthreads();
       }
     }
@@ -127,23 +124,23 @@ __device__ const S* sum_into_table(Offset begin, Offset end, uint32_t bin_count,
   return table;
 }
 
-// Collective: writes sum_of(i) for each i below `count`, to `partial` unless that is null.
+// Collective: writes total_of(i) for each i below `count`, to `partial` unless that is null.
 // `place_of(i)` is its offset in either, or kOutside.
-template <class T, class SumOf, class PlaceOf>
-__device__ void write_table(uint32_t count, const Output<T>& out, Sum<T>* partial, SumOf sum_of,
-                            PlaceOf place_of) {
+template <class Reduce, class TotalOf, class PlaceOf>
+__device__ void write_table(uint32_t count, const Output<Reduce>& out,
+                            typename Reduce::Total* partial, TotalOf total_of, PlaceOf place_of) {
   using Offset = decltype(place_of(0));
   for (uint32_t first = threadIdx.x; first < count; first += kTableSteps * blockDim.x) {
     Offset places[kTableSteps];
-    Sum<T> sums[kTableSteps];
+    typename Reduce::Total totals[kTableSteps];
 #pragma unroll
     for (int s = 0; s < kTableSteps; ++s) {
       const uint32_t i = first + s * blockDim.x;
       places[s] = i < count ? place_of(i) : kOutside<Offset>;
-      sums[s] = sum_of(lesser(i, count - 1));
-      if (partial && places[s] != kOutside<Offset>) partial[places[s]] = sums[s];
+      totals[s] = total_of(min(i, count - 1));
+      if (partial && places[s] != kOutside<Offset>) partial[places[s]] = totals[s];
     }
-    if (!partial) out.write(places, sums);
+    if (!partial) out.write(places, totals);
   }
 }
 
@@ -152,4 +149,4 @@ inline int table_threads(int64_t table_bytes) {
   return table_bytes <= 32 * 1024 ? 128 : kBlockThreads;
 }
 
-}  // namespace gpuops
+}  // namespace gpuops::scatter

@@ -1,20 +1,21 @@
 """Checks relative_attention's shapes and static options."""
 
 import numbers
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jax_gpuops._core import arguments
-from jax_gpuops._ops.attention.problem import MAX_HEADS, MAX_SEQUENCE, UNLIMITED, Reach
+from jax_gpuops._core.arguments import ArrayLike
+from jax_gpuops._core.signature import Shape, Size
+from jax_gpuops._ops.attention.problem import MAX_HEADS, MAX_SEQUENCE, Mask
 
 NAME = "relative_attention"
 LENGTHS = ("query_seq_lengths", "key_value_seq_starts", "key_value_seq_lengths")
 
 
-def check_shapes(shapes: dict[str, tuple[Any, ...]]) -> None:
+def check_shapes(shapes: dict[str, Shape]) -> None:
     def refuse(name: str, wanted: str) -> ValueError:
         return ValueError(f"{NAME}: {name} must have shape {wanted}; got {shapes[name]}")
 
@@ -51,7 +52,7 @@ def check_shapes(shapes: dict[str, tuple[Any, ...]]) -> None:
         )
 
 
-def as_scale(scale: Any, size: Any) -> Any:
+def as_scale(scale: ArrayLike | None, size: Size) -> jax.Array | float | None:
     """A JAX scalar as it is, a number on the host as a float, and None for the default."""
     if scale is None:
         if arguments.is_symbolic(size):
@@ -63,15 +64,22 @@ def as_scale(scale: Any, size: Any) -> Any:
     return value if isinstance(value, jax.Array) else arguments.as_float(NAME, "scale", value)
 
 
-def _count(name: str, value: Any, least: int = 0) -> int:
+def _count(name: str, value: int, least: int = 0) -> int:
     count = arguments.as_int(NAME, name, value)
     if count < least:
         raise ValueError(f"{NAME}: {name} must be at least {least}; got {count}")
     return count
 
 
-def as_reach(cached: Any, is_causal: Any, window: Any, chunk_size: Any, left_chunks: Any) -> Reach:
-    reach = Reach()
+def as_mask(
+    cached: Size,
+    is_causal: bool,
+    window: int | tuple[int, int] | None,
+    chunk_size: int | None,
+    left_chunks: int | None,
+) -> Mask:
+    """`cached` is the number of keys before the first query."""
+    mask = Mask()
     if window is not None:
         sides = [
             _count("local_window_size", side)
@@ -79,23 +87,23 @@ def as_reach(cached: Any, is_causal: Any, window: Any, chunk_size: Any, left_chu
         ]
         if not sides:
             raise ValueError(f"{NAME}: local_window_size must be an int or a pair; got {window!r}")
-        reach = reach._replace(left=sides[0], right=sides[-1])
+        mask = mask._replace(left=sides[0], right=sides[-1])
     if arguments.as_flag(NAME, "is_causal", is_causal):
-        reach = reach._replace(right=0)
+        mask = mask._replace(right=0)
     if chunk_size is not None:
         chunk = _count("chunk_size", chunk_size, 1)
         if cached % chunk != 0:
             raise ValueError(
                 f"{NAME}: chunk_size must divide S - T, which is {cached}; got {chunk}"
             )
-        before = UNLIMITED if left_chunks is None else _count("left_chunks", left_chunks) * chunk
-        reach = reach._replace(chunk=chunk, before=before, after=chunk)
+        earlier = None if left_chunks is None else _count("left_chunks", left_chunks)
+        mask = mask._replace(chunk_size=chunk, left_chunks=earlier)
     elif left_chunks is not None:
         raise ValueError(f"{NAME}: left_chunks={left_chunks!r} needs a chunk_size; got None")
-    return Reach(*(min(keys, UNLIMITED) for keys in reach))
+    return mask
 
 
-def as_dropout_rate(rate: Any, key: Any) -> float:
+def as_dropout_rate(rate: float, key: jax.Array | None) -> float:
     if not isinstance(rate, numbers.Real):
         raise TypeError(f"{NAME}: dropout_rate must be a static number; got {rate!r}")
     if not (0 <= float(rate) < 1 and np.float32(rate) < 1):

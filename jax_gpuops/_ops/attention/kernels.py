@@ -1,6 +1,7 @@
-"""The CUDA lowerings, and the scratch that the backward pass gets."""
+"""The calls of attention's kernels, and the buffers that the backward pass gets."""
 
 import math
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
@@ -8,148 +9,176 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.typing import DTypeLike
 
+from jax_gpuops._core import native, xla_indexing
 from jax_gpuops._core.arguments import is_symbolic
-from jax_gpuops._core.custom_call import custom_call_with_results
-from jax_gpuops._core.signature import Result, Shape, Signature
-from jax_gpuops._ops import xla_indexing
-from jax_gpuops._ops.attention.problem import DIFFERENTIABLE, Options, Problem, Reach
+from jax_gpuops._core.custom_call import code, custom_call_with_results
+from jax_gpuops._core.signature import Aval, Result, Shape, Signature, Size
+from jax_gpuops._ops.attention.problem import DIFFERENTIABLE, Options, Problem, Saved, split
 
-MAX_HEAD_SIZE = 128
-# As in the kernels.
-_HEAD_SIZE_STEP = 8
-_STRIP_ROWS = 128
-_SLAB_TILE = 64
+# The planner sees this in place of a symbolic batch size.
+_LARGE_BATCH = 1 << 30
 
-# The scores of this many bytes are held at once, or of this many strips where that is more: with
-# fewer, the queries' gradient would keep too few blocks busy.
-_SLAB_BYTES = 480 << 20
-_MIN_SLAB_STRIPS = 48
-# The positions' gradient is summed in enough copies to give it about this many blocks.
-_DISTANCE_BLOCKS = 160
+_most_slab_tiles = jax.make_user_context(None)
 
 
-def _round_up(size: Any, multiple: int) -> Any:
-    return (size + multiple - 1) // multiple * multiple
+def small_slabs(query_tiles: int) -> AbstractContextManager[None]:
+    """For tests: backward passes that are compiled in this context get slabs of this size."""
+    return _most_slab_tiles(query_tiles)
 
 
-def count_strips(shape: Shape) -> Any:
-    *batch, queries, heads, _ = shape
-    return math.prod(batch) * heads * -(-queries // _STRIP_ROWS)
+def _tiles_per_head(queries: Size) -> Size:
+    return -(-queries // native.module.attention.block_rows)
 
 
-def _padded(x: jax.Array) -> jax.Array:
-    missing = -x.shape[-1] % _HEAD_SIZE_STEP
-    return jnp.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, missing)]) if missing else x
+def past_limits(signature: Signature, *_: Aval, **__: Any) -> str | None:
+    limits, (*batch, queries, heads, size) = native.module.attention, signature.shape
+    if is_symbolic(size) or size > limits.max_head_size:
+        return f"heads of size {size} (at most {limits.max_head_size})"
+    tiles = math.prod(batch) * heads * _tiles_per_head(queries)
+    if not is_symbolic(tiles) and tiles >= limits.max_query_tiles:
+        return (
+            f"{tiles} tiles of {limits.block_rows} queries, over all heads and batch elements "
+            f"(under 2^{limits.max_query_tiles.bit_length() - 1})"
+        )
+    return None
 
 
-def _with_padded_heads(problem: Problem) -> Problem:
-    return Problem(*map(_padded, problem[:DIFFERENTIABLE]), *problem[DIFFERENTIABLE:])
+def _padded_size(size: int) -> int:
+    return size + -size % native.module.attention.head_size_step
+
+
+def _padded(**arrays: jax.Array) -> dict[str, jax.Array]:
+    """With zeros after each head, up to a size that the kernels take."""
+
+    def pad(x: jax.Array) -> jax.Array:
+        missing = _padded_size(x.shape[-1]) - x.shape[-1]
+        return jnp.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, missing)]) if missing else x
+
+    return {name: pad(x) for name, x in arrays.items()}
+
+
+def _operands(problem: Problem[jax.Array], **others: jax.Array) -> list[jax.Array]:
+    """In the handlers' order."""
+    named = problem._asdict() | _padded(**problem.differentiable) | others
+    return [named[name] for name in sorted(named, key=native.module.attention.tensors.index)]
 
 
 def _attributes(options: Options) -> dict[str, Any]:
     return {
-        "reach": np.array(options.reach, np.int64),
+        "reach": np.array(options.mask.reach, np.int64),
         "dropout_rate": np.float32(options.dropout_rate),
-        "path": int(options.path),
+        "path": code("path", options.path),
     }
 
 
-def attend(signature: Signature, problem: Problem, options: Options) -> list[jax.Array]:
-    size, problem = signature.shape[-1], _with_padded_heads(problem)
-    shape = (*signature.shape[:-1], problem.query.shape[-1])
-    others = [*(x._replace(shape=shape) for x in signature.others[:1]), *signature.others[1:]]
-    padded = replace(signature, shape=shape, others=others)
-    results = custom_call_with_results(
-        "relative_attention_v1", padded, *problem, **_attributes(options)
-    )
-    return [*(x[..., :size] for x in results[:2]), *results[2:]]
-
-
-def _distances(reach: Reach, queries: int, keys: int) -> range:
-    """The values of key minus query that can be seen, from a multiple of 8."""
-    behind = min(reach.left, reach.before + reach.chunk - 1, keys - 1)
-    ahead = min(reach.right, reach.after - 1, queries - 1)
-    first = (keys - queries - behind) // 8 * 8
-    return range(first, max(keys - queries + ahead, first) + 1)
-
-
-def _plan_scratch(problem: Problem, elements: Any, columns: int, tiles: int) -> tuple[Any, int]:
-    """The scratch bytes, and the copies of the positions' gradient, for `tiles` of distances."""
-    (queries, heads, size), (keys, key_heads, _) = problem.query.shape[-3:], problem.key.shape[-3:]
-    size = _round_up(size, MAX_HEAD_SIZE // 2)
-    per_head = -(-queries // _STRIP_ROWS)
-    strip_bytes = 2 * _STRIP_ROWS * (2 * columns + 3 * size)
-    room = max(_SLAB_BYTES // strip_bytes, _MIN_SLAB_STRIPS)
-    strips = jax.core.min_dim(room, elements * heads * per_head)
-    carried = 2 * 4 * keys * size if room < per_head * heads // key_heads else 0
-    heads_at_once = max(min(room // per_head, heads) * problem.positions.shape[-2] // heads, 1)
-    copies = -(-_DISTANCE_BLOCKS // (tiles * heads_at_once))
-    return strips * strip_bytes + carried, min(
-        copies, per_head * (1 if is_symbolic(elements) else elements)
-    )
-
-
-def gradients(
-    signature: Signature, problem: Problem, *rest: jax.Array, options: Options, summed: int
+def attend(
+    signature: Signature, *operands: jax.Array, options: Options, saves: bool
 ) -> list[jax.Array]:
-    """`rest` is what the forward pass saved, and the cotangent."""
-    *batch, queries, heads, size = signature.shape
-    keys, (rows, position_heads) = problem.key.shape[-3], problem.positions.shape[-3:-1]
+    size = signature.shape[-1]
+    shape = (*signature.shape[:-1], _padded_size(size))
+    padded = replace(signature, shape=shape)
+    if saves:
+        wanted = Saved(*signature.results)
+        padded = replace(padded, others=[wanted.rounding._replace(shape=shape), wanted.softmax])
+    results = custom_call_with_results(
+        "relative_attention_v1", padded, *_operands(Problem(*operands)), **_attributes(options)
+    )
+    if not saves:
+        return [results[0][..., :size]]
+    saved = Saved(*results)
+    return list(saved._replace(out=saved.out[..., :size], rounding=saved.rounding[..., :size]))
+
+
+def _plan(
+    shape: Shape, problem: Problem[jax.Array], options: Options
+) -> tuple[dict[str, int], Size]:
+    """The native plan of the backward pass, and the bytes of its scratch."""
+    *batch, queries, heads, size = shape
+    (keys, key_heads, _), elements = problem.key.shape[-3:], math.prod(batch)
     if any(map(is_symbolic, (queries, keys, heads))):
         raise ValueError(
             "relative_attention: the kernels' gradients need static lengths and heads; got "
             f"{queries} queries, {keys} keys and {heads} heads. implementation='xla' takes any"
         )
-    out, rounding, softmax, cotangent = rest
-    problem = _with_padded_heads(problem)
-    operands = (*problem, _padded(out), _padded(rounding), softmax, _padded(cotangent))
-    padded_size = problem.query.shape[-1]
 
-    distances = _distances(options.reach, queries, keys)
-    reached = _round_up(len(distances) + _STRIP_ROWS, _SLAB_TILE) + _SLAB_TILE
-    columns = min(reached, _round_up(max(keys, 1), _SLAB_TILE))
-    tiles = -(-len(distances) // _STRIP_ROWS)
-    scratch_bytes, copies = _plan_scratch(problem, math.prod(batch), columns, tiles)
+    def for_batch(elements: int) -> dict[str, int]:
+        return native.module.attention.plan_backward(
+            batch=elements,
+            queries=queries,
+            keys=keys,
+            heads=heads,
+            key_heads=key_heads,
+            position_heads=problem.positions.shape[-2],
+            head_size=_padded_size(size),
+            reach=options.mask.reach,
+            most_slab_tiles=_most_slab_tiles.value,
+        )
 
-    # The summed axes become (parts, the rest), so that each device of a mesh sums its own part.
-    kept, first_summed = batch[: len(batch) - summed], batch[-summed]
+    # The smallest batch gives buffers that suit any, but the slab may grow with the batch.
+    plan = for_batch(1 if is_symbolic(elements) else elements)
+    slab_tiles = plan["slab_tiles"]
+    if is_symbolic(elements):
+        slab_tiles = jax.core.min_dim(for_batch(_LARGE_BATCH)["slab_tiles"], elements * slab_tiles)
+    return plan, slab_tiles * plan["tile_bytes"] + plan["carried_bytes"]
+
+
+def gradients(
+    signature: Signature, *operands: jax.Array, options: Options, summed_axes: int
+) -> list[jax.Array]:
+    problem, saved, (cotangent,) = split(operands)
+    *batch, queries, heads, size = signature.shape
+    keys, (rows, position_heads) = problem.key.shape[-3], problem.positions.shape[-3:-1]
+    plan, scratch_bytes = _plan(signature.shape, problem, options)
+    first_distance, distances = plan["first_distance"], plan["distances"]
+
+    # The first summed axis becomes (parts, the rest), so that each device sums its own part.
+    kept, first_summed = batch[: len(batch) - summed_axes], batch[-summed_axes]
     parts = 1 if is_symbolic(first_summed) else math.gcd(first_summed, signature.devices)
 
-    def split(shape: Any) -> tuple[Any, ...]:
+    def in_parts(shape: Shape) -> Shape:
         whole = shape[len(kept)]
         pair = (1, 1) if whole == 1 else (parts, whole // parts)
         return (*shape[: len(kept)], *pair, *shape[len(kept) + 1 :])
 
-    def result(rows: int, heads: int, dtype: Any) -> Result:
-        return Result((*split(batch), rows, heads, padded_size), np.dtype(dtype))
+    def result(rows: int, heads: int, dtype: DTypeLike) -> Result:
+        return Result((*in_parts(tuple(batch)), rows, heads, _padded_size(size)), np.dtype(dtype))
 
     per_key = result(keys, problem.key.shape[-2], signature.dtype)
-    per_strip = result(-(-queries // _STRIP_ROWS), heads, np.float32)
-    per_distance = Result(
-        (*kept, parts, *[1] * summed, copies, len(distances), position_heads, padded_size),
-        np.dtype(np.float32),
-    )
+    per_query_tile = result(_tiles_per_head(queries), heads, np.float32)
+    copies = (*kept, parts, *[1] * summed_axes, plan["copies"])
+    wanted = {
+        "query": result(queries, heads, signature.dtype),
+        "key": per_key,
+        "value": per_key,
+        "positions": Result(
+            (*copies, distances, position_heads, _padded_size(size)), np.dtype(np.float32)
+        ),
+        "content_bias": per_query_tile,
+        "position_bias": per_query_tile,
+    }
+    first, *others = wanted.values()
+    per_query = _padded(out=saved.out, rounding=saved.rounding, cotangent=cotangent)
+    buffers = _operands(problem, softmax=saved.softmax, **per_query)
     results = custom_call_with_results(
         "relative_attention_gradients_v1",
-        replace(
-            signature,
-            shape=result(queries, heads, signature.dtype).shape,
-            others=[per_key, per_key, per_distance, per_strip, per_strip],
-        ),
-        *(x.reshape(split(x.shape)) for x in operands),
+        replace(signature, shape=first.shape, others=others),
+        *(x.reshape(in_parts(x.shape)) for x in buffers),
         scratch_bytes=scratch_bytes,
-        first_distance=distances.start,
-        columns=columns,
+        first_distance=first_distance,
+        columns=plan["columns"],
         **_attributes(options),
     )
-    by_distance = results.pop(3)[..., :size].sum((len(kept), -4))
-    query, key, value, *biases = (
-        x[..., :size].reshape(*batch, *x.shape[-3:-1], size) for x in results
-    )
-    distance = lax.iota(np.int32, rows)[:, None, None] - jnp.clip(
-        problem.offset, -keys, rows + queries
-    )
-    at = jnp.where(distance < distances.start, len(distances), distance - distances.start)
-    positions = xla_indexing.take(by_distance, at, len(batch), fill=0)
-    return [query, key, value, positions, *(x.sum(-3, keepdims=True) for x in biases)]
+
+    found = {name: x[..., :size] for name, x in zip(wanted, results, strict=True)}
+    by_distance = found.pop("positions").sum((len(kept), -4))
+    found = {name: x.reshape(*batch, *x.shape[-3:]) for name, x in found.items()}
+    for bias in ("content_bias", "position_bias"):
+        found[bias] = found[bias].sum(-3, keepdims=True)
+    # The kernels' rows are distances, and the offset says which row of `positions` each one is.
+    offset = jnp.clip(problem.offset, -keys, rows + queries)
+    distance = lax.iota(np.int32, rows)[:, None, None] - offset
+    at = jnp.where(distance < first_distance, distances, distance - first_distance)
+    found["positions"] = xla_indexing.take(by_distance, at, len(batch), fill=0)
+    return [found[name] for name in DIFFERENTIABLE]

@@ -1,0 +1,28 @@
+// A scatter on its way to the kernels, and the entry point of each strategy.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "kernels/scatter/geometry.h"
+
+namespace gpuops::scatter {
+
+struct Job : Problem {
+  cudaStream_t stream;
+  // What an element holds if no term reaches it and there is no operand, repeated to a vector.
+  Pack<kVectorBytes> empty_value;
+
+  Indices positions() const { return Indices(indices, axis_size(), mode); }
+  bool has_operand() const { return operand != nullptr; }
+
+  // Sets all of the output to `empty_value`.
+  cudaError_t clear_output() const;
+};
+
+cudaError_t reduce_in_tables(const Job& job, Scratch scratch);
+cudaError_t reduce_partitioned(const Job& job, Scratch scratch);
+cudaError_t reduce_runs(const Job& job, bool sorts, Scratch scratch);
+cudaError_t reduce_few_entries(const Job& job);
+cudaError_t sum_bags(const Job& job);
+
+}  // namespace gpuops::scatter

@@ -1,0 +1,1 @@
+"""Compaction: keeping the elements at which a condition is true."""

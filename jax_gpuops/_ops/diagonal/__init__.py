@@ -1,0 +1,1 @@
+"""Shifts of each row by one more than the last."""

@@ -1,0 +1,198 @@
+"""The gather and scatter primitives. gather_p and scatter_add_p are each other's transpose.
+
+All work along one axis, as np.take_along_axis does, and broadcast on the others. Indices of size
+1 on an axis select whole rows; data of size 1 on one is shared, and its gradient is summed there.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jax_gpuops._core import sums
+from jax_gpuops._core.batching import align_mapped_axes, shift_axes, shift_axis
+from jax_gpuops._core.fill import Scalar
+from jax_gpuops._core.implementation import Choice
+from jax_gpuops._core.operation import (
+    Cotangents,
+    MappedAxes,
+    Operation,
+    UndefinedPrimal,
+    is_undefined_primal,
+)
+from jax_gpuops._core.reductions import Reduction
+from jax_gpuops._core.shapes import indexed_rank, with_size
+from jax_gpuops._core.signature import Aval, Shape, Signature, Size
+from jax_gpuops._ops.indexing import kernels, xla
+from jax_gpuops._ops.indexing.shapes import scattered_shape, terms_shape
+
+
+def _gather_signature(data: Aval, indices: Aval, *, axis: int, **_: Any) -> Signature:
+    shape = lax.broadcast_shapes(with_size(data.shape, axis, 1), indices.shape)
+    rank = indexed_rank(shape, axis, [data.shape], [indices.shape])
+    return Signature(shape, data.dtype, data.weak_type, whole_axes=[[axis]], kernel_rank=rank)
+
+
+def _gather_jvp_rule(
+    tangent: jax.Array,
+    _: jax.Array,
+    data: jax.Array,
+    indices: jax.Array,
+    *,
+    fill: Scalar,
+    **params: Any,
+) -> jax.Array:
+    return gather_p(tangent, indices, fill=Scalar.zero(fill.dtype), **params)
+
+
+def _gather_transpose_rule(
+    cotangent: jax.Array,
+    data: UndefinedPrimal,
+    indices: jax.Array,
+    *,
+    axis: int,
+    fill: Scalar,
+    **params: Any,
+) -> Cotangents:
+    return scatter_into(data.aval.shape, cotangent, indices, axis=axis, **params), None
+
+
+gather_p = Operation(
+    "gather",
+    signature=_gather_signature,
+    xla_lowering=xla.gather,
+    cuda_lowering=kernels.gather,
+    axis_params=["axis"],
+    jvp_rules=[_gather_jvp_rule, None],
+    transpose_rule=_gather_transpose_rule,
+)
+
+
+# A scatter's operands are `(updates, indices)`, and perhaps the array that the updates are combined
+# with. Its result has this `size` along `axis`, and size 1 along the other `reduced_axes`. Without
+# the third operand, an element that gets no update is the reduction's `empty_value`.
+
+
+def can_add(updates: np.dtype, *, to: np.dtype) -> bool:
+    """Whether scatter_add_p takes updates and an operand of these dtypes."""
+    return updates == to or (updates == np.float32 and to in (jnp.float16, jnp.bfloat16))
+
+
+def _scatter_signature(
+    *avals: Aval,
+    axis: int,
+    size: Size,
+    reduced_axes: tuple[int, ...],
+    reduction: Reduction = "sum",
+    **_: Any,
+) -> Signature:
+    updates, indices, *operand = avals
+    shape, dtype = scattered_shape(avals, axis, size, reduced_axes), [updates, *operand][-1].dtype
+    # The kernels take some elements in parts, which count as one more axis.
+    has_parts = dtype.itemsize > 4 if reduction == "last" else dtype.kind == "c"
+    terms, out, parts = (
+        (*x, 1 + has_parts) for x in (terms_shape(avals, axis), shape, updates.shape)
+    )
+    can_compare = dtype.kind in "biu" or dtype in (jnp.float16, jnp.bfloat16, "f4", "f8")
+    return Signature(
+        shape,
+        dtype,
+        all(x.weak_type for x in (updates, *operand)),
+        whole_axes=[[axis]] * len(avals),
+        kernel_rank=indexed_rank(terms, axis, [out], [parts, (*indices.shape, 1)]),
+        reduced_axes=(*reduced_axes, axis),
+        reduction=reduction,
+        initial=2 if operand else None,
+        unsupported=None
+        if can_compare or reduction in ("sum", "last")
+        else f"the {reduction} of {dtype}",
+    )
+
+
+def _scatter_batching_rule(
+    operands: Sequence[jax.Array],
+    axes: MappedAxes,
+    *,
+    axis: int,
+    reduced_axes: tuple[int, ...],
+    **params: Any,
+) -> tuple[jax.Array, int]:
+    aligned, place = align_mapped_axes(operands, axes)
+    if len(operands) > 2 and axes[2] is None:
+        mapped = next(x for x, a in zip(aligned, axes, strict=True) if a is not None)
+        # Each example updates its own copy.
+        shape = with_size(aligned[2].shape, place, mapped.shape[place])
+        aligned[2] = jnp.broadcast_to(aligned[2], shape)
+    params |= {"axis": shift_axis(axis, place), "reduced_axes": shift_axes(reduced_axes, place)}
+    return _scatter(*aligned, **params), place
+
+
+def _scatter_transpose_rule(
+    cotangent: jax.Array,
+    updates: Any,
+    indices: jax.Array,
+    *operand: Any,
+    axis: int,
+    mode: str,
+    choice: Choice,
+    **_: Any,
+) -> Cotangents:
+    to_updates = None
+    if is_undefined_primal(updates):
+        zero = Scalar.zero(cotangent.dtype)
+        terms = gather_p(cotangent, indices, axis=axis, mode=mode, fill=zero, choice=choice)
+        to_updates = sums.unbroadcast(terms.astype(updates.aval.dtype), updates.aval.shape)
+    return to_updates, None, *(cotangent if is_undefined_primal(x) else None for x in operand)
+
+
+scatter_add_p = Operation(
+    "scatter_add",
+    signature=_scatter_signature,
+    xla_lowering=xla.scatter,
+    cuda_lowering=kernels.scatter,
+    batching_rule=_scatter_batching_rule,
+    linear_in=[0, 2],
+    transpose_rule=_scatter_transpose_rule,
+)
+
+
+# The other reductions, which its `reduction` names, are not linear and so are a primitive apart.
+scatter_reduce_p = Operation(
+    "scatter_reduce",
+    signature=_scatter_signature,
+    xla_lowering=xla.scatter,
+    cuda_lowering=kernels.scatter,
+    batching_rule=_scatter_batching_rule,
+)
+
+
+def _scatter(*operands: jax.Array, reduction: Reduction = "sum", **params: Any) -> jax.Array:
+    if reduction == "sum":
+        return scatter_add_p(*operands, **params)
+    return scatter_reduce_p(*operands, reduction=reduction, **params)
+
+
+def scatter_into(
+    shape: Shape,
+    updates: jax.Array,
+    indices: jax.Array,
+    *operand: jax.Array,
+    axis: int,
+    indices_are_sorted: bool = False,
+    **params: Any,
+) -> jax.Array:
+    """A scatter with a result of this shape, which reduces the terms wherever it has size 1."""
+    terms = terms_shape((updates, indices, *operand), axis)
+    return _scatter(
+        updates,
+        indices,
+        *operand,
+        axis=axis,
+        size=shape[axis],
+        reduced_axes=tuple(a for a in sums.broadcast_axes(shape, terms) if a != axis),
+        indices_are_sorted=indices_are_sorted,
+        **params,
+    )

@@ -1,0 +1,1 @@
+"""Reductions to a count or a bool."""

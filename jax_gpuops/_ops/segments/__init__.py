@@ -1,0 +1,1 @@
+"""Reductions over the segments that ids assign."""
