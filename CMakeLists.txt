@@ -60,6 +60,12 @@ set_target_properties(_native PROPERTIES
   CUDA_RUNTIME_LIBRARY Static
   CUDA_VISIBILITY_PRESET hidden)
 target_link_directories(_native PRIVATE ${wheel_cuda_libraries})
+if(hopper_and_later)
+  # Most of nvcc's time goes into making PTX, so these share Hopper's. CMake cannot say that.
+  set_target_properties(_native PROPERTIES CUDA_ARCHITECTURES 80-real)
+  target_compile_options(_native PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:--generate-code=arch=compute_90,code=[${hopper_and_later}]>")
+endif()
 if(JAX_GPUOPS_RELEASE)
   # The systems that manylinux_2_28 covers have a C++ library from before C++20.
   target_link_options(_native PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)

@@ -6,6 +6,7 @@ nav:
   - api.md
   - semantics.md
   - attention.md
+  - graphs.md
   - choosing.md
   - sharding.md
   - porting.md

@@ -15,7 +15,7 @@ from benchmarks.timing import microseconds
 from jax_gpuops._core import native
 from jax_gpuops._ops.indexing.scatter_plan import only_strategies
 
-Case = tuple[Callable[..., jax.Array], jax.Array, jax.Array]
+Case = tuple[Callable[..., jax.Array], *tuple[jax.Array, ...]]
 
 _LEAST_WIN = 1.15
 _KEY = jax.random.key(0)
@@ -32,6 +32,17 @@ def _bags(count: int, length: int, width: int) -> Case:
     return ops.embedding_bag, jax.random.normal(_KEY, (100_000, width)), ids
 
 
+def _unique_rows(count: int, width: int) -> Case:
+    table = jax.numpy.zeros((count, width))
+    function = partial(ops.scatter_add, unique_indices=True)
+    return function, table, jax.random.permutation(_KEY, count), table
+
+
+def _writes(size: int, count: int) -> Case:
+    ids = jax.random.randint(_KEY, (count,), 0, size)
+    return ops.scatter_set, jax.numpy.zeros(size), ids, jax.random.normal(_KEY, (count,))
+
+
 _CASES: dict[str, tuple[str, Callable[[], Case]]] = {
     "table": ("16M elements into 1,000", lambda: _sums(1000, 1 << 24, 1)),
     "partition": ("16M elements into 1M", lambda: _sums(1 << 20, 1 << 24, 1)),
@@ -39,6 +50,8 @@ _CASES: dict[str, tuple[str, Callable[[], Case]]] = {
     "presorted": ("1M sorted rows of 32 into 100,000", lambda: _sums(100_000, 1 << 20, 32, True)),
     "few": ("256 rows of 4,096 into 1,000", lambda: _sums(1000, 256, 4096)),
     "bags": ("65,536 bags of 8 rows of 64", lambda: _bags(65536, 8, 64)),
+    "direct": ("1M unique rows of 16", lambda: _unique_rows(1 << 20, 16)),
+    "winners": ("16M elements written into 1M", lambda: _writes(1 << 20, 1 << 24)),
 }
 
 

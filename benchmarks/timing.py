@@ -31,7 +31,10 @@ def microseconds_in_turns(
 
     for call in calls:
         run_queue(call, 1)
-    lengths = [max(3, round(seconds / run_queue(call, 3))) for call in calls]
+    lengths = [
+        1 if run_queue(call, 1) > seconds else max(3, round(seconds / run_queue(call, 3)))
+        for call in calls
+    ]
     turns = [list(map(run_queue, calls, lengths)) for _ in range(QUEUES)]
     return [1e6 * statistics.median(times) for times in zip(*turns, strict=True)]
 

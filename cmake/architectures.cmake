@@ -21,7 +21,8 @@ if(status EQUAL 0 AND capabilities AND NOT JAX_GPUOPS_RELEASE)
   endif()
 else()
   # Machine code for Ampere and Ada, Hopper and both kinds of Blackwell, and PTX for what follows.
-  set(CMAKE_CUDA_ARCHITECTURES 80-real 90-real 100-real 120)
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90 100-real 120-real)
+  set(hopper_and_later sm_90,sm_100,sm_120,compute_90)
 endif()
 
 # Stops now, instead of compiling for minutes what this machine could not run.

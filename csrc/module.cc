@@ -18,7 +18,9 @@ namespace nb = nanobind;
 #include "kernels/attention/attention.h"
 #include "kernels/compact/plan.h"
 #include "kernels/elementwise/logic.h"
+#include "kernels/graph/graph.h"
 #include "kernels/layout/layout.h"
+#include "kernels/scatter/geometry.h"
 #include "kernels/scatter/plan.h"
 
 namespace gpuops {
@@ -67,23 +69,37 @@ void define_device(nb::module_& m) {
 }
 
 void define_codes_and_limits(nb::module_& m) {
-  using attention::Path, elementwise::Logic, scatter::Order, scatter::Reduction;
+  using attention::Path, elementwise::Logic, graph::Combiner, graph::Map, scatter::Order,
+      scatter::Reduction;
   nb::dict all;
   all["mode"] = codes<Mode>(
       {{"fill", Mode::kFill}, {"clip", Mode::kClip}, {"wrap", Mode::kWrap}, {"drop", Mode::kDrop}});
   all["logic"] = codes<Logic>({{"and", Logic::kAnd}, {"or", Logic::kOr}, {"xor", Logic::kXor}});
-  all["order"] = codes<Order>(
-      {{"any", Order::kAny}, {"sorted", Order::kSorted}, {"all_zero", Order::kAllZero}});
+  all["order"] = codes<Order>({{"any", Order::kAny},
+                               {"sorted", Order::kSorted},
+                               {"all_zero", Order::kAllZero},
+                               {"unique", Order::kUnique},
+                               {"grouped", Order::kGrouped}});
   all["reduction"] = codes<Reduction>({{"sum", Reduction::kSum},
                                        {"max", Reduction::kMax},
                                        {"min", Reduction::kMin},
                                        {"last", Reduction::kLast}});
+  all["combiner"] = codes<Combiner>({{"sum", Combiner::kSum},
+                                     {"mean", Combiner::kMean},
+                                     {"max", Combiner::kMax},
+                                     {"min", Combiner::kMin},
+                                     {"softmax", Combiner::kSoftmax}});
+  all["map"] = codes<Map>({{"product", Map::kProduct},
+                           {"softmax", Map::kSoftmax},
+                           {"softmax_tangent", Map::kSoftmaxTangent}});
   all["path"] = codes<Path>(
       {{"best", Path::kBest}, {"portable", Path::kPortable}, {"smallest", Path::kSmallest}});
   m.attr("codes") = all;
   m.attr("max_rank") = kMaxRank;
   m.attr("vector_bytes") = kVectorBytes;
   m.attr("scratch_alignment") = Scratch::kAlignment;
+  m.attr("max_32_bit_count") = kMax32BitCount;
+  m.attr("graph_operands") = graph_operand_names();
   m.attr("max_concatenated") = layout::kMaxConcatenated;
 }
 
@@ -91,6 +107,7 @@ void define_scatter(nb::module_ m) {
   using namespace scatter;
   m.attr("strategies") = kStrategyNames;
   m.def("count_calls", count_scatters);
+  m.def("grouping_bytes", grouping_bytes, "rows"_a, "length"_a, "size"_a);
   m.def("scratch_bound", [](int strategy) {
     const ScratchBound bound = scratch_bound(Strategy(strategy));
     return std::pair(bound.fixed_bytes, bound.bytes_per_entry);

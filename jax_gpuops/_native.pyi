@@ -20,6 +20,12 @@ max_rank: int
 max_concatenated: int
 """The most arrays that one launch joins."""
 
+max_32_bit_count: int
+"""The most items that a kernel with 32-bit offsets takes."""
+
+graph_operands: list[str]
+"""The operands that a graph's handlers may have, in order."""
+
 vector_bytes: int
 scratch_alignment: int
 
@@ -64,6 +70,10 @@ class scatter:
     @staticmethod
     def scratch_bound(strategy: int, /) -> tuple[int, int]:
         """Bytes that suffice for any sizes: a fixed number, and a number for each entry."""
+
+    @staticmethod
+    def grouping_bytes(rows: int, length: int, size: int) -> int:
+        """The scratch for sorting this many rows of ids below `size`."""
 
     @staticmethod
     def count_calls(strategy: int, /) -> int:

@@ -75,6 +75,7 @@ with_scalar(
 )
 
 with_keys("gather", lambda f, keys, i: f(keys, i), KEYS, IDS)
+with_keys("scatter_set", lambda f, keys, i, new: f(keys, i, new), KEYS, IDS, KEYS[0])
 with_keys("take_along_axis", lambda f, keys, i: f(keys, i, 1), KEYS, IDS.reshape(4, 2))
 with_keys("where", lambda f, c, a, b: f(c, a, b), MASK, KEYS, KEYS[0])
 with_keys("concatenate", lambda f, a, b: f([a, b], 1), KEYS, KEYS[:, :2])
@@ -136,6 +137,34 @@ form(
     reference=rounded(references.embedding_bag),
     tolerance=0.01,
 )
+
+sums_form("embedding_bag maximum", lambda f, x, i: f(x, i, combiner="max"), X, IDS.reshape(2, 4))
+with_scalar("scatter_set", lambda f, x, i: f(x, i, 2), X, IDS)
+form(
+    "gather on two axes",
+    lambda f, x, i: f(x, (i, i), (0, 1)),
+    X,
+    IDS,
+    reference=lambda x, at, _: x[at],
+)
+form("segment_max of narrow rows", lambda f, x, i: f(x, i, 2), terms(8, 2), IDS % 2)
+form(
+    "unique inverse",
+    lambda f, i: f(i, False, True, size=5)[1],
+    IDS,
+    reference=lambda a, *_, size: references.unique(a, size)[1:],
+)
+for combiner in ("sum", "max"):
+    sums_form(
+        f"propagate {combiner} by channel",
+        lambda f, x, i, j, weights, combiner=combiner: f(
+            x, i, j, 2, weights=weights, combiner=combiner
+        ),
+        X,
+        IDS,
+        IDS % 2,
+        1 + np.abs(terms(8, 6)),
+    )
 
 
 def attention_form(name, use, *operands):

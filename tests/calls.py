@@ -19,6 +19,7 @@ from support import (
     FLOAT8,
     FLOATS,
     INTEGERS,
+    SUMMABLE,
     place_view,
     random_array,
     random_indices,
@@ -193,6 +194,131 @@ def _(d):
     )
 
 
+def scatter_entry(name, dtypes):
+    make = partial(call, name, getattr(references, name), target="scatter_add_v2")
+
+    @entry(name, columns=make(terms(8, 12), random_indices(5, 0, 12), floats(8, 5), axis=1))
+    def _(d):
+        shape, axis, options = indexing(d)
+        operand, indices = d.terms(shape, dtypes), d.indices(d.shape(0, 2), shape[axis])
+        updates = d.terms(d.broadcast_from(with_size(shape, axis, *indices.shape)), [operand.dtype])
+        return make(operand, indices, updates, **options)
+
+
+scatter_entry("scatter_set", SUMMABLE)
+scatter_entry("scatter_max", INTEGERS + FLOATS)
+scatter_entry("scatter_min", INTEGERS + FLOATS)
+
+SORTS_AND_AGGREGATES = ("group_ids_v1", "aggregate_v1")
+
+
+def segment_entry(name, reference, dtypes, targets=SORTS_AND_AGGREGATES, tolerance=0):
+    def make(*operands, size, groups=False):
+        def function(data, ids, **kw):
+            return getattr(ops, name)(
+                data, ops.group_ids(ids, size, **kw) if groups else ids, size, **kw
+            )
+
+        return Call(function, partial(reference, num_segments=size), operands, targets, tolerance)
+
+    # Every segment has entries, since the tests of gradients cannot use an infinite result.
+    @entry(
+        name,
+        mapped=mapped(
+            make(size=3),
+            terms(8, 5, 40),
+            (random_indices((8, 1), 0, 3) + np.arange(5, dtype="i4")) % 3,
+        ),
+    )
+    def _(d):
+        data, size = d.terms(d.shape(1, 3), dtypes), d.size()
+        return make(
+            data,
+            d.indices(data.shape[: d.integer(1, min(data.ndim, 2))], size),
+            size=size,
+            groups=d.chance(0.3),
+        )
+
+
+segment_entry("segment_max", references.segment_max, INTEGERS + FLOATS)
+segment_entry("segment_min", references.segment_min, INTEGERS + FLOATS)
+segment_entry("segment_mean", rounded(references.segment_mean), FLOATS, tolerance=0.004)
+segment_entry(
+    "segment_softmax",
+    rounded(references.segment_softmax),
+    FLOATS,
+    (*SORTS_AND_AGGREGATES, "map_edges_v1"),
+    0.004,
+)
+
+
+def propagate(*operands, combiner="sum", **options):
+    def with_weights(function):
+        return lambda x, senders, receivers, weights=None, **kw: function(
+            x, senders, receivers, weights=weights, combiner=combiner, **options, **kw
+        )
+
+    reference = with_weights(rounded(references.propagate))
+    return Call(
+        with_weights(ops.propagate),
+        reference,
+        operands,
+        SORTS_AND_AGGREGATES,
+        0.004 * (combiner == "mean"),
+    )
+
+
+EDGES = random_indices((8, 7), -1, 5), random_indices((8, 7), 0, 6, seed=2)
+
+
+@entry("propagate", mapped=mapped(propagate(), terms(8, 5, 2, 16), *EDGES, terms(8, 7, 2)))
+def _(d):
+    x, size, edges = d.terms(d.shape(1, 3), FLOATS), d.size(), (d.size(),)
+    weights = [d.rng.integers(1, 3, (*edges, *x.shape[1 : d.integer(1, x.ndim)])).astype(x.dtype)]
+    operands = x, d.indices(edges, len(x)), d.indices(edges, size), *weights * d.chance(0.7)
+    return propagate(*operands, num_segments=size, combiner=d.choice("sum", "mean", "max", "min"))
+
+
+edge_dot = partial(call, "edge_dot", rounded(references.edge_dot), target="edge_dots_v1")
+
+
+@entry("edge_dot", mapped=mapped(edge_dot(), terms(8, 5, 2, 16), terms(8, 6, 2, 16), *EDGES))
+def _(d):
+    x, edges = d.terms(d.shape(2, 3), FLOATS), (d.size(),)
+    y = d.terms((d.size(), *x.shape[1:]), [x.dtype])
+    return edge_dot(x, y, d.indices(edges, len(x)), d.indices(edges, len(y)))
+
+
+def sorted_order(*operands, size):
+    def function(ids, **kw):
+        return ops.group_ids(ids, size, **kw).order
+
+    return Call(
+        function, partial(references.sorted_order, num_segments=size), operands, ("group_ids_v1",)
+    )
+
+
+@entry("group_ids", mapped=mapped(sorted_order(size=5), EDGES[1]))
+def _(d):
+    size = d.size()
+    return sorted_order(d.indices((d.size(),), size), size=size)
+
+
+def unique(*operands, size, results=slice(None)):
+    return Call(
+        lambda a, **kw: ops.unique(a, True, True, True, size=size, fill_value=1, **kw)[results],
+        lambda a: references.unique(a, size, 1)[results],
+        operands,
+        ("group_ids_v1", "nonzero_v1", "gather_v1"),
+    )
+
+
+@entry("unique", mapped=mapped(unique(size=4, results=0), EDGES[0]))
+def _(d):
+    a = d.indices(d.shape(1, 2), d.size())
+    return unique(a, size=d.integer(0, a.size + 2))
+
+
 embedding_bag = partial(
     call, "embedding_bag", rounded(references.embedding_bag), target="weighted_row_sums_v2"
 )
@@ -220,6 +346,9 @@ def _(d):
     options = {"mode": d.mode(len(table)), "fill_value": 1, "padding_index": d.choice(None, 0, -1)}
     if is_ragged:
         options["offsets"] = np.sort(d.rng.integers(0, indices.size + 1, d.size() + 1, np.int32))
+    if table.dtype in FLOATS and d.chance(0.3):
+        # Without weights of 0, whose products would tie in their sign alone.
+        return embedding_bag(table, indices, combiner="max", **options)
     if d.chance():
         options["weights"] = d.rng.integers(0, 3, indices.shape).astype(table.dtype)
     return embedding_bag(table, indices, **options)

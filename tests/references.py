@@ -1,6 +1,7 @@
 """Each operation in plain NumPy."""
 
 import itertools
+from functools import partial
 
 import jax
 import numpy as np
@@ -85,6 +86,98 @@ def segment_sum(data, ids, num_segments, mode="fill"):
     )
 
 
+def lowest(dtype):
+    return np.iinfo(dtype).min if dtype.kind in "iu" else False if dtype.kind == "b" else -np.inf
+
+
+def highest(dtype):
+    return np.iinfo(dtype).max if dtype.kind in "iu" else True if dtype.kind == "b" else np.inf
+
+
+def scatter_reduce(ufunc, operand, indices, updates, axis=0, mode="fill"):
+    """Without a ufunc, the last update wins."""
+    targets = gather(
+        np.arange(operand.size).reshape(operand.shape), indices, axis, mode, -1
+    ).ravel()
+    shape = gather(operand, indices, axis, mode).shape
+    terms = np.broadcast_to(np.asarray(updates, operand.dtype), shape).ravel()[targets >= 0]
+    out = operand.flatten()
+    if ufunc is None:
+        out[targets[targets >= 0]] = terms
+    else:
+        with np.errstate(invalid="ignore"):
+            ufunc.at(out, targets[targets >= 0], terms)
+    return out.reshape(operand.shape)
+
+
+scatter_set = partial(scatter_reduce, None)
+scatter_max = partial(scatter_reduce, np.maximum)
+scatter_min = partial(scatter_reduce, np.minimum)
+
+
+def _in_range(ids, size):
+    return np.where((ids >= 0) & (ids.astype(np.uint64) < size), ids.astype(np.int64), size)
+
+
+def segment_max(data, ids, num_segments):
+    empty = np.full((num_segments, *data.shape[ids.ndim :]), lowest(data.dtype), data.dtype)
+    return scatter_max(empty, _in_range(ids, num_segments), data)
+
+
+def segment_min(data, ids, num_segments):
+    empty = np.full((num_segments, *data.shape[ids.ndim :]), highest(data.dtype), data.dtype)
+    return scatter_min(empty, _in_range(ids, num_segments), data)
+
+
+def segment_mean(data, ids, num_segments):
+    counts = segment_sum(np.ones(ids.shape, int), ids, num_segments)
+    return (segment_sum(data, ids, num_segments).T / np.maximum(counts, 1)).T
+
+
+def segment_softmax(logits, ids, num_segments):
+    logits, ids = _widened(logits), _in_range(ids, num_segments)
+    maxima = np.maximum(segment_max(logits, ids, num_segments), np.finfo(float).min)
+    with np.errstate(all="ignore"):
+        terms = np.exp(logits - gather(maxima, ids))
+        totals = gather(segment_sum(terms, ids, num_segments), ids)
+        return np.where(totals == 0, 0, terms / totals)
+
+
+def propagate(x, senders, receivers, num_segments=None, weights=None, combiner="sum"):
+    size = len(x) if num_segments is None else num_segments
+    senders = _in_range(senders, len(x))
+    receivers = np.where(senders < len(x), _in_range(receivers, size), size)
+    messages = _widened(gather(x, senders))
+    with np.errstate(all="ignore"):
+        if weights is not None:
+            messages = messages * _widened(weights)[(..., *[None] * (x.ndim - weights.ndim))]
+        if combiner in ("max", "min"):
+            messages = messages.astype(x.dtype)
+        combine = {"sum": segment_sum, "mean": segment_mean, "max": segment_max, "min": segment_min}
+        return combine[combiner](messages, receivers, size)
+
+
+def edge_dot(x, y, senders, receivers):
+    senders, receivers = _in_range(senders, len(x)), _in_range(receivers, len(y))
+    return (_widened(gather(x, senders)) * _widened(gather(y, receivers))).sum(-1)
+
+
+def sorted_order(ids, num_segments):
+    return np.argsort(_in_range(ids, num_segments), kind="stable").astype(np.int32)
+
+
+def unique(a, size, fill_value=None):
+    """The values, the indices, the inverse and the counts."""
+    values, index, inverse, counts = np.unique(a, True, True, True)
+    fills = (values[:1] if fill_value is None else [fill_value], index[:1] if a.size else [0], [0])
+    values, index, counts = (
+        np.concatenate([x, np.repeat(np.asarray(fill, x.dtype), size)])[:size]
+        for x, fill in zip((values, index, counts), fills, strict=True)
+    )
+    dtype = jax.dtypes.canonicalize_dtype(int)
+    return values, *(x.astype(dtype) for x in (index, inverse.reshape(a.shape), counts))
+
+
 def embedding_bag(
     table,
     indices,
@@ -103,7 +196,11 @@ def embedding_bag(
     out = np.zeros((len(offsets) - 1, *table.shape[1:]), rows.dtype)
     for bag, (begin, end) in enumerate(itertools.pairwise(offsets)):
         live = begin + np.flatnonzero(indices.ravel()[begin:end] != padding_index)
-        out[bag] = np.tensordot(weights[live].astype(rows.dtype), rows[live], 1)
+        factors = weights[live].astype(rows.dtype)
+        if combiner == "max" and len(live):
+            out[bag] = (factors * rows[live].T).T.max(0)
+        else:
+            out[bag] = np.tensordot(factors, rows[live], 1)
         if combiner == "mean":
             out[bag] /= max(len(live), 1)
     return out.reshape((*shape, *table.shape[1:]))

@@ -15,7 +15,7 @@ HAS_GPU = jax.default_backend() == "gpu"
 IMPLEMENTATIONS = ["xla", "cuda"] if HAS_GPU else ["xla"]
 
 # The public functions that take arrays.
-FUNCTIONS = sorted(set(ops.__all__) - {"default_implementation"})
+FUNCTIONS = sorted(set(ops.__all__) - {"default_implementation", "GroupedIds"})
 
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 FLOATS = [np.dtype(t) for t in (np.float16, jnp.bfloat16, np.float32, np.float64)]

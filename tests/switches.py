@@ -37,7 +37,10 @@ def without_transfers(function, operands):
 
 
 def closed_over_without_transfers(function, operands):
-    return without_transfers(lambda *xs: jax.jit(lambda: function(*xs))(), operands)
+    traced = without_transfers(lambda *xs: jax.jit(lambda: function(*xs)).trace(), operands)
+    # To lower any program, JAX itself copies its constants from a GPU to the host.
+    with jax.transfer_guard_host_to_device("disallow"):
+        return traced.lower().compile()()
 
 
 def with_index_checks(function, operands):

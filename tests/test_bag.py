@@ -325,7 +325,7 @@ def test_gradient_has_the_same_bits_every_run(bag, either_plan, kernel):
         ({"indices": 0}, ValueError, "indices must have at least one axis"),
         ({"weights": [1.0]}, ValueError, r"weights must be shaped like indices \(3,\); got \(1,\)"),
         ({"weights": [1j] * 3}, TypeError, "weights must be castable to float32"),
-        ({"combiner": "max"}, ValueError, "combiner must be 'sum' or 'mean'; got 'max'"),
+        ({"combiner": "min"}, ValueError, "combiner must be 'sum', 'mean' or 'max'; got 'min'"),
         (
             {"table": [1, 2], "combiner": "mean"},
             TypeError,

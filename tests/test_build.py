@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 SCRIPT = Path(__file__).parents[1] / "cmake/architectures.cmake"
-FULL_LIST = "80-real;90-real;100-real;120"
+FULL_LIST = "80-real;90;100-real;120-real"
 
 
 @pytest.fixture
@@ -61,3 +61,12 @@ def test_release_takes_the_full_list_anywhere(configure):
 def test_driver_too_old_for_nvcc_stops_the_build(configure):
     assert "Run `make wheel`" in configure(["8.0"], driver="12.4")
     assert configure(["8.0"], driver="12.4", nvcc="12.9.86") == "80-real"
+
+
+def test_quick_build_settings_reach_no_other_target():
+    """They would make the release wheel's kernels a hundred times slower."""
+    probe = ["--eval", "probe: ; @env", "probe", "CUDA="]
+    names = ("CUDAARCHS", "CUDAFLAGS", "SKBUILD_CMAKE_BUILD_TYPE")
+    clean = {name: value for name, value in os.environ.items() if name not in names}
+    seen = subprocess.check_output(["make", *probe], cwd=SCRIPT.parents[1], env=clean, text=True)
+    assert not [line for line in seen.splitlines() if line.startswith(names)]

@@ -26,10 +26,16 @@ def test_codes_that_exported_programs_store():
     assert native.module.codes == {
         "mode": {"fill": 0, "clip": 1, "wrap": 2, "drop": 3},
         "logic": {"and": 0, "or": 1, "xor": 2},
-        "order": {"any": 2, "sorted": 3, "all_zero": 4},
+        "order": {"any": 2, "sorted": 3, "all_zero": 4, "unique": 5, "grouped": 6},
+        "combiner": {"sum": 0, "mean": 1, "max": 2, "min": 3, "softmax": 4},
+        "map": {"product": 0, "softmax": 1, "softmax_tangent": 2},
         "reduction": {"sum": 0, "max": 1, "min": 2, "last": 3},
         "path": {"best": 0, "portable": 1, "smallest": 2},
     }
+    assert " ".join(native.module.graph_operands) == (
+        "receivers senders order features weights at_receivers second "
+        "ties_at_senders ties_at_receivers tie_weights"
+    )
 
 
 FLAGS, TABLE, IDS = spec((4,), bool), spec((4, 2)), spec((4,), "i4")
@@ -110,9 +116,10 @@ def mapped_sums(examples, size, count, width):
         (lambda: mapped_sums(256, 500, 12000, 1), "table"),
         (lambda: sums(300_007, 2_000_003), "partition"),
         (lambda: sums(30_011, 300_007, 7), "partition"),
-        (lambda: sums(21696, 8192, 64), "sort"),
-        (lambda: sums(300_007, 2**21 + 1, 9, dtype="f2"), "sort"),
-        (lambda: mapped_sums(61, 14200, 16384, 5), "sort"),
+        # These are sorted by a call of their own.
+        (lambda: sums(21696, 8192, 64), "presorted"),
+        (lambda: sums(300_007, 2**21 + 1, 9, dtype="f2"), "presorted"),
+        (lambda: mapped_sums(61, 14200, 16384, 5), "presorted"),
         (lambda: sums(20_011, 30_011, 72, is_sorted=True), "presorted"),
         (lambda: sums(20_011, 200, 2048), "few"),
         (lambda: bags(1000, 20, 64), "bags"),
@@ -177,6 +184,11 @@ def test_scratch_is_within_the_manuals_bound(width, dtype):
     [
         (partial(ops.gather, fill_value=-1.5), (TABLE, IDS), ["fill=-1.5", "mode=fill"]),
         (ops.embedding_bag, (TABLE, IDS), ["fill=nan", "orders=('any', 'all_zero')"]),
+        (
+            partial(ops.propagate, combiner="max"),
+            (TABLE, IDS, IDS),
+            ["senders=(ids, size=4, features)"],
+        ),
         (ops.logical_or, (FLAGS, FLAGS), ["connective=or"]),
         (partial(ops.relative_attention, is_causal=True), HEADS, ["left=None, right=0"]),
     ],

@@ -31,6 +31,14 @@ def test_embedding_model_learns_and_repeats(capsys, import_peer):
     assert our_loss < 2.5  # Guessing gives ln 16 = 2.77.
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # From optax.
+def test_graph_attention_network_learns_and_repeats(capsys, import_peer):
+    import_peer("optax")
+    report = run("train_gat.py", capsys)
+    assert report.endswith("bit-identical\n")
+    assert float(report.split()[1].rstrip(",")) < 0.5  # A node's own features give about 1.6.
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # From flax.
 def test_encoder_agrees_with_jax_and_when_streaming(capsys, monkeypatch, import_peer):
     import_peer("flax.nnx")

@@ -29,7 +29,13 @@ def assert_is(actual, value):
     assert jax.jit(lambda x: (x == make(x.shape, value)).all())(actual)
 
 
-@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+# The sort's kernel takes fewer than 2^31 ids, as the manual says.
+UNLIMITED = {
+    name: call for name, call in CALLS.items() if name.split()[0] not in ("group_ids", "unique")
+}
+
+
+@pytest.mark.parametrize("call", UNLIMITED.values(), ids=UNLIMITED)
 def test_batch_repeated_past_2_to_the_32(call):
     """Every batched array passes 2^32 elements where all fit the budget, and the largest always."""
     # Seven examples, so that an offset which wraps at a power of two lands on another one.

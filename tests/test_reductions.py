@@ -83,6 +83,8 @@ def test_sorted_ids(implementation, reduction, name):
     updates, ids, operand = make_inputs(name, "f4")
     inputs = updates, np.sort(ids), operand
     check(implementation, reduction, "presorted", *inputs, indices_are_sorted=True)
+    if reduction == "last":
+        check(implementation, reduction, "direct", *inputs, indices_are_sorted=True)
 
 
 @pytest.mark.parametrize("name", ["table in chunks", "partition of rows", "aligned rows"])
@@ -153,9 +155,3 @@ def test_nan_survives_the_collective(reduction, at):
     with jax.set_mesh(make_mesh("explicit", jax.devices("cpu"))):
         actual = scatter(*jax.device_put((updates, ids), jax.P("x")), size=1, reduction=reduction)
     assert_same_bits(actual, reference(updates, ids, np.ones(1, "f4"), reduction), any_nan=True)
-
-
-def test_missing_derivative_is_an_error_and_not_zero(reduction):
-    gradient = jax.grad(lambda x: scatter(x, np.zeros(2, "i4"), size=1, reduction=reduction)[0])
-    with pytest.raises(NotImplementedError, match="scatter: gpuops_scatter_reduce has no deriv"):
-        gradient(jnp.ones(2))

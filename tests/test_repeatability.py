@@ -38,6 +38,21 @@ def along_axis(*shape):
     return partial(ops.scatter_add_along_axis, axis=1), data, ids, data
 
 
+def attention_layer(width):
+    """The result and its gradient."""
+
+    def layer(x, senders, receivers):
+        scores = ops.segment_softmax(ops.edge_dot(x, x, senders, receivers), receivers, len(x))
+        return ops.propagate(x, senders, receivers, weights=scores)
+
+    def function(x, *edges):
+        result, pull_back = jax.vjp(lambda x: layer(x, *edges), x)
+        return result, pull_back(result)
+
+    edges = (skewed_ids("zipf", 300_007, 20_011, seed) for seed in (1, 2))
+    return function, random_array((20_011, 2, width), "f4"), *edges
+
+
 # All are large enough to be shared among many blocks.
 CASES = {
     "table": (lambda: sums(300, 3_000_017, 3), ["table"]),
@@ -51,6 +66,7 @@ CASES = {
     "few": (lambda: sums(20_011, 200, 2048), ["few"]),
     "short bags": (lambda: bags(9001, 20, 64), ["bags", "sort"]),
     "long bags": (lambda: bags(5, 30_011, 40), ["presorted", "sort"]),
+    "graph": (lambda: attention_layer(24), []),
     "ragged bags": (lambda: bags(300, 700, 40, is_ragged=True), ["presorted", "sort"]),
 }
 

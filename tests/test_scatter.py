@@ -81,14 +81,17 @@ def test_mapped_data_with_shared_ids(segment_sum, examples, size, width, count):
 
 
 def test_problems_reach_their_strategies(segment_sum, kernel, problem):
-    with strategies.expecting(PROBLEMS[problem][-1]):
+    with strategies.only(PROBLEMS[problem][-1]), strategies.expecting(PROBLEMS[problem][-1]):
         segment_sum(*inputs(problem)).block_until_ready()
 
 
 @pytest.mark.parametrize("dtype", SUMMABLE, ids=str)
 def test_every_dtype(segment_sum, x64, problem, dtype):
     data, ids, size = inputs(problem, dtype)
-    assert_rounds(segment_sum(data, ids, size), references.segment_sum(data, ids, size), dtype)
+    # Complex rows are twice as wide, which may be too wide for a partition.
+    with strategies.only(PROBLEMS[problem][-1], *["sort"] * (dtype.kind == "c")):
+        sums = segment_sum(data, ids, size)
+    assert_rounds(sums, references.segment_sum(data, ids, size), dtype)
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)

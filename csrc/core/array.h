@@ -22,7 +22,7 @@ struct DType {
   bool is_float() const { return kind == Kind::kFloat || kind == Kind::kBFloat; }
 };
 
-inline constexpr DType kBool{Kind::kBool, 1};
+inline constexpr DType kBool{Kind::kBool, 1}, kInt32{Kind::kSigned, 4};
 
 // Axes are counted from the last, which is 0, so that shapes of unequal rank line up as in NumPy.
 struct Shape {

@@ -29,7 +29,8 @@ constexpr int alignment_of(int64_t bytes) {
 }
 
 // Whether 32-bit offsets serve an array: Divisor needs the top bit, and the last block overshoots.
-constexpr bool fits_32_bits(int64_t bytes) { return bytes < (int64_t{1} << 31) - (1 << 20); }
+inline constexpr int64_t kMax32BitCount = (int64_t{1} << 31) - (1 << 20) - 1;
+constexpr bool fits_32_bits(int64_t bytes) { return bytes <= kMax32BitCount; }
 
 // The log2 of the fewest lanes, a power of two up to `most`, that give each item its own.
 constexpr int lane_bits_for(int64_t items, int most) {

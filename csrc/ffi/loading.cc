@@ -67,7 +67,7 @@ void rehearse(const std::function<void(cudaStream_t)>& launch) {
 
 XLA_FFI_Error* once_for_each_kind_of_call(const xla::ffi::Ffi& handler, XLA_FFI_CallFrame* frame) {
   // XLA may also ask for a handler's metadata, in a frame that has no buffers.
-  const XLA_FFI_Extension_Base* const extension = frame->extension_start;
+  const auto* const extension = frame->extension_start;
   if (extension && extension->type == XLA_FFI_Extension_Metadata) return handler.Call(frame);
 
   const size_t call = fingerprint(handler, *frame);

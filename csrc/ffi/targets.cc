@@ -3,11 +3,11 @@
 #include <atomic>
 
 #include "ffi/handlers/attention.h"
-#include "ffi/handlers/bag.h"
 #include "ffi/handlers/compact.h"
 #include "ffi/handlers/diagonal.h"
 #include "ffi/handlers/elementwise.h"
 #include "ffi/handlers/gather.h"
+#include "ffi/handlers/graph.h"
 #include "ffi/handlers/layout.h"
 #include "ffi/handlers/reduce.h"
 #include "ffi/handlers/scatter.h"
@@ -29,22 +29,26 @@ constexpr Target target(std::string_view name, std::string_view function) {
 // Exported programs store these names, with the prefix "jax_gpuops_". Under its name, a target may
 // gain only what is optional, and whose absence keeps the old meaning.
 constexpr Target kTargets[] = {
+    target<graph::handle_aggregate>("aggregate_v1", "propagate"),
     target<reduce::handle_allclose>("allclose_v1", "allclose"),
     target<compact::handle_slots>("compress_slots_v1", "compress"),
     target<compact::handle_compress>("compress_v1", "compress"),
     target<layout::handle_concatenate>("concatenate_v2", "concatenate"),
     target<diagonal::handle<diagonal::Shear::kGather>>("diag_gather_v1", "diag_gather"),
     target<diagonal::handle<diagonal::Shear::kScatter>>("diag_scatter_v1", "diag_scatter"),
+    target<graph::handle_edge_dots>("edge_dots_v1", "edge_dot"),
     target<compact::handle_expand>("expand_v1", "compress"),
     target<elementwise::handle_from_bool>("from_bool_v1", "astype"),
     target<gather::handle>("gather_v1", "gather"),
+    target<scatter::handle_grouping>("group_ids_v1", "group_ids"),
     target<elementwise::handle_logical>("logical_v1", "logical"),
+    target<graph::handle_map>("map_edges_v1", "propagate"),
     target<elementwise::handle_mod>("mod_v1", "mod"),
     target<compact::handle_nonzero>("nonzero_v1", "nonzero"),
     target<reduce::handle_truth>("reduce_truth_v1", "all, any or count_nonzero"),
     target<attention::handle_backward>("relative_attention_gradients_v1", "relative_attention"),
     target<attention::handle_forward>("relative_attention_v1", "relative_attention"),
-    target<bag::handle_row_dots>("row_dots_v1", "embedding_bag"),
+    target<graph::handle_row_dots>("row_dots_v1", "embedding_bag"),
     target<scatter::handle>("scatter_add_v2", "scatter_add"),
     target<layout::handle_strided_copy>("strided_copy_v1", "strided_copy"),
     target<layout::handle_strided_place>("strided_place_v1", "strided_copy"),
@@ -123,6 +127,10 @@ std::vector<Stages> stages_of(std::index_sequence<I...>) {
 
 std::vector<Stages> all_targets() {
   return stages_of(std::make_index_sequence<std::size(kTargets)>{});
+}
+
+std::vector<std::string_view> graph_operand_names() {
+  return {graph::kOperandNames.begin(), graph::kOperandNames.end()};
 }
 
 int64_t count_captured_calls() { return captured_calls; }

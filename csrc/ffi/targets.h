@@ -18,6 +18,9 @@ struct Stages {
 
 std::vector<Stages> all_targets();
 
+// In the order that the handlers of graphs take them.
+std::vector<std::string_view> graph_operand_names();
+
 // For tests: how many calls XLA has recorded into CUDA graphs.
 int64_t count_captured_calls();
 

@@ -200,7 +200,8 @@ def as_indices(function: str, name: str, value: ArrayLike) -> HostOrDevice:
     if isinstance(value, tuple) and not all(isinstance(x, (int, np.integer)) for x in value):
         raise TypeError(
             f"{function}: {name} must be one array, which indexes one axis; got a tuple of "
-            f"{len(value)}. To use the tuple as one array, pass jnp.stack of it"
+            f"{len(value)}. To use the tuple as one array, pass jnp.stack of it. gather and the "
+            "scatters index several axes if `axis` is a tuple too"
         )
     return as_integers(function, name, value)
 
@@ -297,6 +298,11 @@ def check_indexable(function: str, name: str, size: Size) -> None:
 def check_summable(function: str, name: str, dtype: np.dtype) -> None:
     if not jnp.issubdtype(dtype, jnp.number):
         raise TypeError(f"{function}: {name} must have a numeric dtype; got {dtype}")
+
+
+def check_real(function: str, name: str, dtype: np.dtype) -> None:
+    if jnp.issubdtype(dtype, jnp.complexfloating):
+        raise TypeError(f"{function}: {name} must be real, so that it has an order; got {dtype}")
 
 
 def check_within_kind(function: str, name: str, given: np.dtype, dtype: np.dtype) -> None:

@@ -1,7 +1,7 @@
 """Makes a JAX primitive from an operation's rules."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -53,6 +53,7 @@ class Operation:
       jvp_rules: for each operand, None or `(tangent, result, *operands) -> tangent`.
       jvp_rule: instead, `(operands, tangents) -> (result, tangent)` for all operands at once, or
         "of the XLA lowering" for derivatives that no kernel covers.
+      symbolic_zeros: whether `jvp_rule` gets None for a tangent that is known to be zero.
       linear_in: instead, the operands in which together it is linear.
       is_constant: instead, declares that the derivative is zero. With none of these four,
         differentiating the primitive is an error.
@@ -73,6 +74,7 @@ class Operation:
         batching_rule: Rule | None = None,
         jvp_rules: Sequence[Rule | None] = (),
         jvp_rule: Rule | Literal["of the XLA lowering"] | None = None,
+        symbolic_zeros: bool = False,
         linear_in: Collection[int] = (),
         is_constant: bool = False,
         transpose_rule: Rule | None = None,
@@ -95,7 +97,7 @@ class Operation:
             ad.primitive_jvps[primitive] = _as_called(self._linear_jvp, linear_in)
         elif jvp_rule:
             rule = jvp_rule if callable(jvp_rule) else self._jvp_of_xla_lowering
-            ad.primitive_jvps[primitive] = _as_called(_jvp_with_zeros_filled_in, rule)
+            ad.primitive_jvps[primitive] = _as_called(_jvp, rule, symbolic_zeros)
         elif jvp_rules:
             ad.defjvp2(primitive, *(rule and _as_called(rule) for rule in jvp_rules))
         else:
@@ -181,11 +183,12 @@ class Operation:
     def _staged(self, lowering: Rule, params: dict[str, Any]) -> Rule:
         """A lowering as a function from the operands to a list of results."""
 
-        def function(*operands: jax.Array) -> list[jax.Array]:
+        def function(*operands: jax.Array, split_by: Sequence[Hashable] = ()) -> list[jax.Array]:
             signature = self._signature(*map(jax.typeof, operands), **params)
             if 0 in signature.shape:
                 return [lax.full(shape, 0, dtype) for shape, dtype in signature.results]
-            return self._listed(lowering(*operands, **params))
+            more = {"mesh_axes": (*params["mesh_axes"], *split_by)} if split_by else {}
+            return self._listed(lowering(*operands, **params | more))
 
         return function
 
@@ -289,9 +292,15 @@ def zero_tangent(x: jax.Array) -> ad.Zero:
     return ad.Zero(jax.typeof(x).to_tangent_aval())
 
 
-def _jvp_with_zeros_filled_in(
-    rule: Rule, primals: Sequence[jax.Array], tangents: Sequence[jax.Array], **params: Any
+def _jvp(
+    rule: Rule,
+    symbolic_zeros: bool,
+    primals: Sequence[jax.Array],
+    tangents: Sequence[Any],
+    **params: Any,
 ) -> Any:
+    if symbolic_zeros:
+        return rule(primals, [None if type(x) is ad.Zero else x for x in tangents], **params)
     return rule(primals, [ad.instantiate_zeros(x) for x in tangents], **params)
 
 

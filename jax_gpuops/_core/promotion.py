@@ -93,6 +93,13 @@ def promote(x: jax.Array, dtype: np.dtype, weak_type: bool) -> jax.Array:
     return x if x.dtype == dtype else jnp.where(True, x, np.zeros((), dtype).item())
 
 
+def to_inexact(x: jax.Array) -> jax.Array:
+    """Integers and bools as the floats that `jnp.true_divide` makes of them."""
+    if jnp.issubdtype(x.dtype, jnp.inexact):
+        return x
+    return x.astype(np.float64 if x.dtype.itemsize == 8 else np.float32)
+
+
 def promote_all(function: str, **operands: jax.Array) -> list[jax.Array]:
     common = common_type(function, **operands)
     return [promote(x, *common) for x in operands.values()]

@@ -1,5 +1,6 @@
 """Shardings that are part of a type: explicit mesh axes, and varying axes under shard_map."""
 
+import itertools
 import math
 from collections.abc import Callable, Collection, Hashable, Sequence
 
@@ -10,7 +11,7 @@ from jax.interpreters import mlir
 from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
 from jax_gpuops._core.reductions import all_reduce
-from jax_gpuops._core.signature import Aval, Shape, Signature
+from jax_gpuops._core.signature import Aval, Shape, Signature, Size
 from jax_gpuops._core.sums import widen
 
 
@@ -43,6 +44,53 @@ def unsharded(x: jax.Array, axes: Collection[int] | None = None) -> jax.Array:
     return jax.sharding.reshard(x, sharding.update(spec=PartitionSpec(*spec)))
 
 
+def is_sharded(x: jax.Array, axes: Collection[int]) -> bool:
+    """Whether explicit mesh axes split one of these axes of `x`."""
+    return any(jax.typeof(x).sharding.spec[axis] is not None for axis in axes)
+
+
+def merge_axes(x: jax.Array, *counts: int) -> jax.Array:
+    """Reshapes `x` to an axis for each count, which is made of that many of its axes."""
+    groups = [range(*ends) for ends in itertools.pairwise([0, *itertools.accumulate(counts)])]
+    x = unsharded(x, [axis for group in groups for axis in group[1:]])
+    sharding = jax.typeof(x).sharding
+    spec = PartitionSpec(*(sharding.spec[group[0]] if group else None for group in groups))
+    return _reshape(x, [math.prod(x.shape[axis] for axis in group) for group in groups], spec)
+
+
+def split_axes(x: jax.Array, *shapes: Shape) -> jax.Array:
+    """The inverse of `merge_axes`: each axis of `x` becomes axes of one of these shapes."""
+    mesh, entries = jax.typeof(x).sharding.mesh, jax.typeof(x).sharding.spec
+    spec = []
+    for entry, shape in zip(entries, shapes, strict=True):
+        shards = math.prod(mesh.shape[name] for name in jax.tree.leaves(entry))
+        spec += [
+            entry if axis == 0 and (shards == 1 or size % shards == 0) else None
+            for axis, size in enumerate(shape)
+        ]
+    return _reshape(x, [size for shape in shapes for size in shape], PartitionSpec(*spec))
+
+
+def _reshape(x: jax.Array, shape: Sequence[Size], spec: PartitionSpec) -> jax.Array:
+    sharding = jax.typeof(x).sharding
+    is_split = bool(_axis_names(sharding.spec))
+    return lax.reshape(x, shape, out_sharding=sharding.update(spec=spec) if is_split else None)
+
+
+def as_mesh_axes(function: str, axis_name: Hashable | None) -> tuple[Hashable, ...]:
+    """The mesh axes that a function's `axis_name` names."""
+    if axis_name is None:
+        return ()
+    names = tuple(axis_name) if isinstance(axis_name, (tuple, list)) else (axis_name,)
+    manual = jax.sharding.get_abstract_mesh().manual_axes
+    if not all(name in manual for name in names):
+        raise ValueError(
+            f"{function}: axis_name must name mesh axes of a surrounding shard_map, which are "
+            f"{manual}; got {axis_name!r}"
+        )
+    return names
+
+
 def flatten(x: jax.Array) -> jax.Array:
     """`x.ravel()`, for an operation that needs all of it on each device."""
     return unsharded(x).ravel()
@@ -60,10 +108,10 @@ def _specs(
 
     Along each axis, the work follows the first operand that is sharded there.
     """
-    runs_along = signature.splits_along(avals)
+    splits_along = signature.splits_along(avals)
     result: list[str | tuple[str, ...] | None] = [None] * len(signature.shape)
     taken: set[str] = set()
-    for aval, along in zip(avals, runs_along, strict=True):
+    for aval, along in zip(avals, splits_along, strict=True):
         for axis, entry in enumerate(aval.sharding.spec):
             names = set(jax.tree.leaves(entry))
             if along[axis] and result[axis] is None and not names & taken:
@@ -71,7 +119,7 @@ def _specs(
                 taken |= names
     operands = [
         PartitionSpec(*(entry if runs else None for entry, runs in zip(result, along, strict=True)))
-        for along in runs_along
+        for along in splits_along
     ]
     return operands, PartitionSpec(*result)
 
@@ -101,11 +149,14 @@ def _result_specs(avals: Sequence[Aval], signature: Signature) -> list[Partition
 
 def result_avals(avals: Sequence[Aval], signature: Signature) -> list[Aval]:
     # Derived from an operand's, which keeps the varying axes.
+    manual = avals[0].manual_axis_type
+    manual = manual.update(varying=manual.varying - frozenset(signature.invariant_along))
     return [
         avals[0].update(
             shape=shape,
             dtype=dtype,
             weak_type=signature.weak_type,
+            manual_axis_type=manual,
             sharding=NamedSharding(_mesh(avals), spec),
         )
         for (shape, dtype), spec in zip(
@@ -142,6 +193,8 @@ def per_shard(
 
     def with_reductions_finished(*shards: jax.Array) -> list[jax.Array]:
         operands = vary_alike(shards)
+        if signature.combined_axis is not None:
+            return function(*operands, split_by=jax.tree.leaves(work[signature.combined_axis]))
         if partial_along[0] and signature.reduction == "sum":
             # Partial sums stay wide, so that the whole sum is rounded once.
             operands = [widen(x) if x.dtype == signature.dtype else x for x in operands]

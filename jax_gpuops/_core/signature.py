@@ -5,7 +5,7 @@ Operands have the result's rank. On each axis an operand either runs along the r
 """
 
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -41,6 +41,14 @@ class Signature:
     reduction: Reduction = "sum"
     # The position of the operand, if any, that holds the initial values of the reduction.
     initial: int | None = None
+    # The positions of the operands whose rows are looked up, and are not terms. Their `whole_axes`
+    # stay whole where the terms are split.
+    tables: Collection[int] = ()
+    # An axis whose shards no single collective can combine. The lowering does that itself, and its
+    # parameter `mesh_axes` then also names the mesh axes that split this one.
+    combined_axis: int | None = None
+    # The mesh axes of a shard_map along which the lowering makes the results equal.
+    invariant_along: Collection[Hashable] = ()
     # Further results. Along an axis that can be sharded, each either runs like the first, or has
     # size 1 and is reduced over it.
     others: Sequence[Result] = ()
@@ -53,17 +61,18 @@ class Signature:
     def results(self) -> list[Result]:
         return [Result(self.shape, self.dtype), *self.others]
 
+    def _whole(self, position: int) -> set[int]:
+        axes = self.whole_axes[position] if position < len(self.whole_axes) else ()
+        return {axis % len(self.shape) for axis in axes}
+
     def runs_along(self, operands: Sequence[Shaped]) -> list[list[bool]]:
         """For each operand and axis, whether a shard of the result needs only the same shard."""
-        rank = len(self.shape)
-        wholes = [{axis % rank for axis in axes} for axes in self.whole_axes]
-        wholes += [set()] * (len(operands) - len(wholes))
         return [
             [
-                size == self.shape[axis] != 1 and axis not in whole
+                size == self.shape[axis] != 1 and axis not in self._whole(position)
                 for axis, size in enumerate(x.shape)
             ]
-            for x, whole in zip(operands, wholes, strict=False)
+            for position, x in enumerate(operands)
         ]
 
     def splits_along(self, operands: Sequence[Shaped]) -> list[list[bool]]:
@@ -71,9 +80,14 @@ class Signature:
         # A shard's result does not show which elements it wrote. So no collective could finish a
         # last write, and its terms are gathered instead.
         split = () if self.reduction == "last" else self.reduced_axes
+
+        def is_term(position: int, axis: int) -> bool:
+            is_table = position in self.tables and axis in self._whole(position)
+            return position != self.initial and not is_table
+
         return [
             [
-                size != 1 and position != self.initial if axis in split else runs
+                size != 1 and is_term(position, axis) if axis in split else runs
                 for axis, (size, runs) in enumerate(zip(x.shape, along, strict=True))
             ]
             for position, (x, along) in enumerate(

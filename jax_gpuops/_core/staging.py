@@ -38,10 +38,10 @@ def jitted(*static_argnums: int) -> Callable[[Callable[..., Any]], Callable[...,
 def at_once() -> Iterator[None]:
     """Runs work on concrete arrays now, also inside a trace, so that its result can be checked.
 
-    JAX then makes even the constants of a jitted function eagerly. Those copies are not the user's,
-    so they are exempt from a transfer guard.
+    JAX then makes even the constants of a jitted function eagerly, and reads them back to compile
+    it. Those copies are not the user's, so they are exempt from a transfer guard.
     """
-    with jax.ensure_compile_time_eval(), jax.transfer_guard_host_to_device("allow"):
+    with jax.ensure_compile_time_eval(), jax.transfer_guard("allow"):
         yield
 
 

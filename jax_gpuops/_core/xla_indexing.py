@@ -1,5 +1,7 @@
 """The XLA lowerings of gathers and scatters in the canonical form."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -85,6 +87,19 @@ def reduce_at(
 
 def _write_at(operand: jax.Array, positions: jax.Array, updates: jax.Array, axis: int) -> jax.Array:
     """XLA's own scatter lets any of the updates to an element win, so this looks for the last."""
-    order = jnp.arange(updates.size).reshape(updates.shape)
-    last = reduce_at(jnp.full(operand.shape, -1, order.dtype), positions, order, axis, "max")
-    return jnp.where(last < 0, operand, updates.ravel()[last])
+    meeting = [a for a, size in enumerate(updates.shape) if a == axis or operand.shape[a] != size]
+    sizes = [size if a in meeting else 1 for a, size in enumerate(updates.shape)]
+    numbers = jnp.arange(math.prod(sizes)).reshape(sizes)
+    numbers = jnp.broadcast_to(numbers, lax.broadcast_shapes(numbers.shape, positions.shape))
+    shape = [
+        1 if a not in meeting and numbers.shape[a] == 1 else n for a, n in enumerate(operand.shape)
+    ]
+    last = reduce_at(jnp.full(shape, -1, numbers.dtype), positions, numbers, axis, "max")
+    # The updates that meet are put along one axis, in their order. The other axes stay as they are,
+    # and may be sharded.
+    together = range(axis - meeting.index(axis), axis - meeting.index(axis) + len(meeting))
+    listed = jnp.moveaxis(updates, meeting, together)
+    listed = listed.reshape(
+        [math.prod(sizes) if a == axis else size for a, size in enumerate(operand.shape)]
+    )
+    return jnp.where(last < 0, operand, take(listed, last, axis, None))

@@ -3,6 +3,8 @@
 #include <atomic>
 
 #include "ffi/call.h"
+#include "kernels/scatter/geometry.h"
+#include "kernels/scatter/group.h"
 #include "kernels/scatter/scatter.h"
 
 namespace gpuops::scatter {
@@ -10,8 +12,9 @@ namespace gpuops::scatter {
 // For tests, which assert the strategy that ran.
 inline std::array<std::atomic<int64_t>, kStrategies> strategy_counts;
 
-// Exported programs may also hold 0 or 1 here, which asked for a strategy that takes any order.
-inline Order order_of(Call& call) { return max(call.code("method", Order::kAllZero), Order::kAny); }
+// The attribute has the name that exported programs store. Those may also hold 0 or 1 in it, which
+// asked for a strategy that takes any order.
+inline Order order_of(Call& call) { return max(call.code("method", Order::kGrouped), Order::kAny); }
 
 // Checks that `lists` and the updates agree on each axis of the terms, so that every stride stays
 // inside its array.
@@ -50,12 +53,13 @@ inline ffi::Error plan_and_launch(Call& call, const Scatter& scatter) {
       [&](cudaStream_t stream) { return launch_scatter(problem, strategy, scratch, stream); });
 }
 
-// The operands are the updates, the indices and perhaps the array that they are combined with.
-// Python puts no extra operand in front of these.
+// The operands are the updates, the indices, their permutation if they are grouped, and perhaps the
+// array that the updates are combined with. Python puts no extra operand in front of these.
 inline ffi::Error handle(Call& call, Out<"out"> out) {
-  const int count = call.operand_count();
-  const Buffer updates = call.operand(-max(count, 2), "updates"),
-               indices = call.operand(1 - max(count, 2), "indices");
+  const Order order = order_of(call);
+  const int lists = order == Order::kGrouped ? 3 : 2, count = max(call.operand_count(), lists);
+  const Buffer updates = call.operand(-count, "updates"),
+               indices = call.operand(1 - count, "indices");
   const int64_t axis = call.attribute<int64_t>("axis");
   call.check_attribute(0 <= axis && axis < out.shape.rank(), "axis", "is out of range");
   if (call.has_failed()) return call.failure();
@@ -64,9 +68,17 @@ inline ffi::Error handle(Call& call, Out<"out"> out) {
                   .out = out,
                   .axis = int(axis),
                   .mode = call.code("mode", Mode::kDrop),
-                  .order = order_of(call)};
+                  .order = order};
   if (call.has_attribute("reduction")) scatter.reduction = call.code("reduction", Reduction::kLast);
-  if (count > 2) {
+  if (order == Order::kGrouped) {
+    const Buffer permutation = call.operand(2 - count, "permutation");
+    call.check_dtype(indices, kInt32);
+    call.check_dtype(permutation, kInt32);
+    call.check(permutation.bytes() == indices.bytes(), permutation,
+               "must be as large as the indices");
+    scatter.permutation = permutation.data;
+  }
+  if (count > lists) {
     const Buffer operand = call.operand(-1, "operand");
     call.check(operand.bytes() == out.bytes(), operand, "must be as large as the result");
     scatter.operand = operand.data;
@@ -78,7 +90,7 @@ inline ffi::Error handle(Call& call, Out<"out"> out) {
       scatter.reduction == Reduction::kLast ||
       (kind != Kind::kOpaque && kind != (is_sum ? Kind::kBool : Kind::kComplex));
   call.check(can_reduce, out, "has a dtype that this reduction does not take");
-  const bool adds_f32_to_half = is_sum && count > 2 && out.dtype.is_float() &&
+  const bool adds_f32_to_half = is_sum && count > lists && out.dtype.is_float() &&
                                 out.dtype.bytes == 2 && updates.dtype == DType{Kind::kFloat, 4};
   if (!adds_f32_to_half) call.check_dtype(updates, out.dtype);
   call.check_integers(indices);
@@ -97,6 +109,7 @@ inline ffi::Error handle_weighted(Call& call, In<"matrix"> matrix, In<"weights">
       .axis = 1,
       .mode = call.attribute<bool>("targets_count_back") ? Mode::kFill : Mode::kDrop,
       .order = order_of(call)};
+  call.check_attribute(scatter.order <= Order::kAllZero, "method", "has an unknown value");
   call.check(out.shape.rank() >= 2, out, "must have rows");
   call.check(out.dtype.is_float() || out.dtype.is_integer(), out, "must hold real numbers");
   call.check_dtype(matrix, out.dtype);
@@ -106,6 +119,29 @@ inline ffi::Error handle_weighted(Call& call, In<"matrix"> matrix, In<"weights">
   call.check_integers(targets);
   check_terms(call, scatter, matrix, {targets, sources, weights});
   return plan_and_launch(call, scatter);
+}
+
+inline ffi::Error handle_grouping(Call& call, In<"ids"> ids, Out<"sorted"> sorted,
+                                  Out<"order"> order) {
+  const int64_t size = call.attribute<int64_t>("size");
+  const Mode mode = call.code("mode", Mode::kDrop);
+  const Scratch scratch = call.scratch(2);
+  const int64_t length = ids.shape[0], rows = ids.shape.leading(1).count();
+  call.check_integers(ids);
+  call.check(fits_32_bits(ids.shape.count()), ids, "has too many elements");
+  call.check(rows == 1 || (ids.dtype.bytes == 4 && mode == Mode::kDrop), ids,
+             "must be one row in this dtype and mode");
+  call.check_attribute(0 <= size && size <= int64_t{1} << 32 && has_positions_for(mode, size),
+                       "size", "is out of range");
+  for (const Buffer& result : {Buffer(sorted), Buffer(order)}) {
+    call.check(result.dtype.bytes == 4, result, "has the wrong dtype");
+    call.check(result.shape.count() == ids.shape.count(), result, "must be as long as the ids");
+  }
+  if (call.has_failed()) return call.failure();
+  call.check_scratch(grouping_bytes(rows, length, size) <= scratch.bytes_left());
+  return call.launch([&](cudaStream_t stream) {
+    return group_ids(ids, size, mode, sorted, order, scratch, stream);
+  });
 }
 
 }  // namespace gpuops::scatter

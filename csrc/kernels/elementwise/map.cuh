@@ -11,6 +11,13 @@ namespace gpuops::elementwise {
 // Two vectors a thread keep DRAM busy at full occupancy.
 constexpr int kUnroll = 2;
 
+// A tuple would start as zeros, which costs the shortest kernels a few percent.
+template <class T>
+union Uninitialized {
+  T value;
+  __device__ Uninitialized() {}
+};
+
 template <class Op, class Reader>
 __global__ void __launch_bounds__(kBlockThreads) map(Op op, Reader reader, std::byte* out) {
   using Offset = decltype(reader.count());
@@ -18,11 +25,11 @@ __global__ void __launch_bounds__(kBlockThreads) map(Op op, Reader reader, std::
   const auto first_element = [](int step) {
     return FlatTiling<kUnroll>::item<Offset>(blockIdx.x, threadIdx.x, step) * Reader::kElements;
   };
-  typename Reader::Packs packs[kUnroll];
+  Uninitialized<typename Reader::Packs> packs[kUnroll];
 #pragma unroll
   for (int i = 0; i < kUnroll; ++i) {
     if (first_element(i) >= reader.count()) break;
-    packs[i] = reader.start(first_element(i));
+    packs[i].value = reader.start(first_element(i));
   }
   const auto prepared = [&] {
     if constexpr (requires { op.prepare(); }) {
@@ -35,7 +42,7 @@ __global__ void __launch_bounds__(kBlockThreads) map(Op op, Reader reader, std::
   for (int i = 0; i < kUnroll; ++i) {
     const Offset at = first_element(i);
     if (at >= reader.count()) break;
-    reader.apply(reader.finish(at, packs[i]), prepared)
+    reader.apply(reader.finish(at, packs[i].value), prepared)
         .store_up_to(out + at * kWidth, (reader.count() - at) * kWidth);
   }
 }

@@ -74,7 +74,8 @@ cudaError_t sort_whole(const Job& job, const RowLayout& layout, Buckets& buckets
       .updates = job.updates.data,
       .element_bytes = sizeof(Element)};
   Pairs<uint32_t, Grouped<Element>> pairs;
-  GPUOPS_TRY(sort_entries(job, sort, pairs, scratch));
+  const SortSpace space(scratch, sort.entries.count, sizeof(uint32_t), sizeof(Grouped<Element>));
+  GPUOPS_TRY(sort_entries(sort, pairs, space, job.stream));
   buckets.keys = reinterpret_cast<std::byte*>(pairs.keys);
   buckets.values = reinterpret_cast<std::byte*>(pairs.values);
   return cudaSuccess;

@@ -43,7 +43,11 @@ struct Entries {
         indices(job.positions()),
         rows_per_position(ceil_div(job.step, layout.width)),
         lookup(job, layout.update_row_size()),
-        offsets(layout.entries) {}
+        offsets(layout.entries) {
+    if (job.order == Order::kGrouped)
+      sorted = {reinterpret_cast<Offset*>(job.indices.data),
+                reinterpret_cast<Offset*>(job.permutation)};
+  }
 
   // An entry's key is the output row that it names, or kOutside.
   template <int N>

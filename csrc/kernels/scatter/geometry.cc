@@ -32,6 +32,13 @@ SortSpace::SortSpace(Scratch& scratch, int64_t count, int key_bytes, int value_b
   state = scratch.borrow(kStateBytesPerEntry * count + kFixedStateBytes);
 }
 
+int64_t grouping_bytes(int64_t rows, int64_t length, int64_t size) {
+  Scratch counted = Scratch::for_counting();
+  const int key_bytes = grouping_key_bytes(rows, size);
+  SortSpace(counted, rows * length, key_bytes, key_bytes);
+  return counted.most_bytes_used();
+}
+
 BucketLayout::BucketLayout(const Problem& problem, const RowLayout& layout)
     : entries(layout.entries.count()), rows(problem.outputs() / layout.width), width(layout.width) {
   const int64_t most_bins = kMaxTableBytes / (channels(layout.width) * problem.accumulator_bytes());

@@ -38,6 +38,12 @@ struct SortSpace {
   SortSpace(Scratch& scratch, int64_t count, int key_bytes, int value_bytes);
 };
 
+// The width of the keys by which group_ids sorts this many rows of ids, and the scratch for it.
+constexpr int grouping_key_bytes(int64_t rows, int64_t size) {
+  return rows == 1 || size < UINT32_MAX / rows ? 4 : 8;
+}
+int64_t grouping_bytes(int64_t rows, int64_t length, int64_t size);
+
 // One bucket's entries in one tile.
 struct alignas(8) Segment {
   uint32_t end;    // Among the bucket's entries.

@@ -12,9 +12,6 @@
 
 namespace gpuops::scatter {
 
-// Past this count CUB's is faster, on an H100.
-inline constexpr int64_t kMostSortedInGrid = 2 << 20;
-
 cudaError_t sort_in_grid(const Sort<uint32_t, uint32_t>& sort, Pairs<uint32_t, uint32_t>& sorted,
                          SortSpace space, cudaStream_t stream);
 

@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "kernels/scatter/clear.h"
 #include "kernels/scatter/geometry.h"
 
 namespace gpuops::scatter {
@@ -15,8 +16,8 @@ struct Job : Problem {
   Indices positions() const { return Indices(indices, axis_size(), mode); }
   bool has_operand() const { return operand != nullptr; }
 
-  // Sets all of the output to `empty_value`.
-  cudaError_t clear_output() const;
+  Cleared cleared() const { return {out.data, out.bytes(), empty_value}; }
+  cudaError_t clear_output() const { return clear_all(cleared(), stream); }
 };
 
 cudaError_t reduce_in_tables(const Job& job, Scratch scratch);
@@ -24,5 +25,7 @@ cudaError_t reduce_partitioned(const Job& job, Scratch scratch);
 cudaError_t reduce_runs(const Job& job, bool sorts, Scratch scratch);
 cudaError_t reduce_few_entries(const Job& job);
 cudaError_t sum_bags(const Job& job);
+cudaError_t write_directly(const Job& job);
+cudaError_t write_winners(const Job& job, Scratch scratch);
 
 }  // namespace gpuops::scatter

@@ -8,6 +8,8 @@ namespace gpuops::scatter {
 
 template <class Reduce>
 struct Output {
+  using Reduction = Reduce;
+  using Total = typename Reduce::Total;
   using Stored = typename Reduce::Stored;
 
   Stored* data;

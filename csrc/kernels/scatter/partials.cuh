@@ -52,10 +52,10 @@ struct PartialsPlan {
   int64_t part_size = INT64_MAX;  // Rows are also cut short at each multiple of this.
 };
 
-// Rows are cut short at the end of the output, which has `out_size` elements.
-template <class Reduce>
-cudaError_t combine_partials(const Partials<typename Reduce::Total>& partials,
-                             const Output<Reduce>& out, int64_t out_size, PartialsPlan plan,
-                             cudaStream_t stream);
+// `Out` is an Output, or has its types and its `write`. Rows are cut short at the end of the
+// output, which has `out_size` elements.
+template <class Out>
+cudaError_t combine_partials(const Partials<typename Out::Total>& partials, const Out& out,
+                             int64_t out_size, PartialsPlan plan, cudaStream_t stream);
 
 }  // namespace gpuops::scatter

@@ -32,6 +32,8 @@ constexpr struct {
   int64_t table_partials_bytes = 32 << 20, row_partials_bytes = 8 << 20;
   // A table's chunk has at least this many terms.
   int64_t least_table_chunk = 2048;
+  // Finding winners takes a word, and a thread's time, for each row of the output.
+  int64_t most_rows_per_winner = 4;
 } kTuning;
 
 // The partition numbers entries and elements in 32 bits, and adds such numbers.
@@ -52,6 +54,7 @@ class Planner {
   }
 
   bool can_run(Strategy strategy) const {
+    if (problem_.order == Order::kGrouped && !can_use_groups(strategy)) return false;
     if (strategy == kTable) return !problem_.weighted || problem_.has_32_bit_terms();
     if (!layout_.fits) return false;
     switch (strategy) {
@@ -66,6 +69,14 @@ class Planner {
       case kBags:
         return problem_.weighted && problem_.order == Order::kAllZero &&
                problem_.axis_size() == 1 && layout_.column_stride == 1 && layout_.has_32_bit_rows;
+      case kWinners:
+        return problem_.reduction == Reduction::kLast && layout_.has_32_bit_rows &&
+               layout_.batches.rank() == 0 &&
+               output_rows() <= kTuning.most_rows_per_winner * entries_;
+      case kDirect:
+        return !problem_.weighted && layout_.has_32_bit_rows &&
+               (problem_.order == Order::kUnique ||
+                (problem_.reduction == Reduction::kLast && is_sorted()));
       default:
         return true;
     }
@@ -74,12 +85,16 @@ class Planner {
   // Fastest first. Some may be unable to run, and some may come twice.
   std::array<Strategy, kStrategies + 2> ranking() const {
     const Strategy rival = best_without_table();
-    return {
-        beats(rival) ? kTable : rival, rival, kFew, kPresorted, kBags, kSort, kPartition, kTable};
+    return {kDirect,    beats(rival) ? kTable : rival,
+            rival,      kFew,
+            kPresorted, kBags,
+            kSort,      kPartition,
+            kWinners,   kTable};
   }
 
   int64_t scratch_bytes(Strategy strategy) const {
     Scratch counted = Scratch::for_counting();
+    // A byte for each term, up to a limit.
     const int64_t row_partials = min(terms_, kTuning.row_partials_bytes);
     switch (strategy) {
       case kTable:
@@ -91,6 +106,9 @@ class Planner {
         SortSpace(counted, entries_, key_bytes, key_bytes);
         return counted.most_bytes_used() + row_partials;
       }
+      case kWinners:
+        counted.take<uint32_t>(output_rows());
+        return counted.most_bytes_used();
       case kPresorted:
         return row_partials;
       case kBags:
@@ -101,13 +119,28 @@ class Planner {
     }
   }
 
+  // More scratch, which makes a strategy faster but which it can do without. A partition cuts its
+  // buckets more finely.
+  int64_t spare_bytes(Strategy strategy) const {
+    return strategy == kPartition && !BucketLayout(problem_, layout_).is_one_tile ? 3 * entries_
+                                                                                  : 0;
+  }
+
  private:
-  bool is_sorted() const { return problem_.order != Order::kAny; }
+  bool is_sorted() const { return problem_.is_sorted(); }
   bool is_narrow() const { return width_ <= kTuning.narrow_width; }
   bool is_dense() const { return outputs_ <= kTuning.most_sparsity * terms_; }
   bool has_short_bags() const { return layout_.bag().size <= kTuning.short_bag; }
   int64_t column_bytes() const { return problem_.axis_size() * problem_.accumulator_bytes(); }
+  int64_t output_rows() const { return outputs_ / layout_.width; }
   int64_t table_ranges() const { return ceil_div(column_bytes(), kMaxTableBytes); }
+
+  // The sorted positions must be the entries' keys as they are.
+  bool can_use_groups(Strategy strategy) const {
+    return (strategy == kPresorted || strategy == kDirect) && layout_.has_32_bit_rows &&
+           layout_.entries.rank() == 1 && entries_ == problem_.indices.shape.count() &&
+           layout_.entries[0].strides[kOut] == 0 && problem_.step == layout_.width;
+  }
 
   bool can_partition() const {
     if (problem_.weighted || is_sorted() || !is_narrow() || layout_.batches.rank() > 0 ||
@@ -122,6 +155,7 @@ class Planner {
       return kBags;
     if (can_run(kFew)) return kFew;
     if (is_sorted()) return kPresorted;
+    if (can_run(kWinners)) return kWinners;
     return can_run(kPartition) && is_dense() ? kPartition : kSort;
   }
 
@@ -183,7 +217,8 @@ std::optional<Plan> plan(const Problem& problem, Strategies allowed, int64_t ava
   for (const Strategy strategy : planner.ranking()) {
     if (!allowed[strategy] || !planner.can_run(strategy)) continue;
     const int64_t bytes = planner.scratch_bytes(strategy);
-    if (bytes <= available) return Plan{strategy, bytes};
+    if (bytes <= available)
+      return Plan{strategy, min(bytes + planner.spare_bytes(strategy), available)};
   }
   if (allowed[kTable] && planner.can_run(kTable)) return Plan{kTable, available};
   return {};
@@ -191,8 +226,9 @@ std::optional<Plan> plan(const Problem& problem, Strategies allowed, int64_t ava
 
 ScratchBound scratch_bound(Strategy strategy) {
   if (strategy == kTable) return {kTuning.table_partials_bytes, 0};
+  if (strategy == kDirect) return {0, 0};
   if (strategy == kPresorted || strategy == kBags) return {kTuning.row_partials_bytes, 0};
-  // A sort with 64-bit keys, which can stand in for the other two. Its five pieces are aligned.
+  // A sort with 64-bit keys, which can stand in for the others. Its five pieces are aligned.
   return {kTuning.row_partials_bytes + SortSpace::kFixedStateBytes + 5 * Scratch::kAlignment,
           4 * sizeof(uint64_t) + SortSpace::kStateBytesPerEntry};
 }

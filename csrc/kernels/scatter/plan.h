@@ -20,11 +20,13 @@ enum Strategy {
   kPresorted,  // The same without the sort.
   kFew,        // Every block sorts the few entries for itself.
   kBags,       // A few lanes sum each bag of weighted rows, where all bags have one length.
+  kDirect,     // Each entry writes its own row: all are unique, or only the last of a run counts.
+  kWinners,    // For a last write: finds each row's last entry with atomics, and copies only that.
   kStrategies
 };
 
 inline constexpr std::array<std::string_view, kStrategies> kStrategyNames = {
-    "table", "partition", "sort", "presorted", "few", "bags"};
+    "table", "partition", "sort", "presorted", "few", "bags", "direct", "winners"};
 
 using Strategies = std::bitset<kStrategies>;
 

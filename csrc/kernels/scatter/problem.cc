@@ -72,7 +72,7 @@ RowLayout::RowLayout(const Problem& problem) {
   // consecutive. Otherwise the entries are in the order of memory, which a sort reads fastest.
   for (const bool goes_inside : {true, false}) {
     for (auto [size, strides] : problem.axes) {
-      const bool belongs_inside = problem.order != Order::kAny && strides[kOut] == 0;
+      const bool belongs_inside = problem.is_sorted() && strides[kOut] == 0;
       if (is_window(strides) || belongs_inside != goes_inside) continue;
       strides[kOut] /= width;
       strides[kUpdate] /= update_row_size();

@@ -20,6 +20,8 @@ enum class Order : int64_t {
   kAny = 2,
   kSorted = 3,
   kAllZero = 4,  // The indexed axis has size 1, and no index is out of range.
+  kUnique = 5,   // No two terms meet in one element.
+  kGrouped = 6,  // The indices are one list as group_ids sorted it, and `permutation` is its order.
 };
 
 // Rows that are looked up and scaled on their way, instead of lying in order. Only for sums.
@@ -43,6 +45,10 @@ struct Scatter {
   Mode mode = Mode::kDrop;
   Order order = Order::kAny;
   Reduction reduction = Reduction::kSum;
+  std::byte* permutation = nullptr;
+
+  // Whether equal indices are consecutive.
+  bool is_sorted() const { return order != Order::kAny && order != Order::kUnique; }
 };
 
 // The width in which terms of this width are accumulated. Last-write also keeps a flag.

@@ -3,59 +3,49 @@
 #include "kernels/scatter/runs.cuh"
 
 #include "core/status.h"
-#include "kernels/scatter/order.h"
+#include "kernels/scatter/sort.cuh"
+#include "kernels/scatter/update_terms.cuh"
 
 namespace gpuops::scatter {
 namespace {
 
-inline int tuned(const char* name, int usual) {
-  const char* s = getenv(name);
-  return s ? atoi(s) : usual;
+template <class Offset>
+cudaError_t sort_and_clear(const Job& job, const RowLayout& layout, bool sorts,
+                           Entries<Offset>& entries, Scratch& scratch) {
+  const int64_t row_bytes = layout.width * job.dtype.bytes;
+  const bool clears = !job.has_operand() && job.order != Order::kAllZero;
+  const bool searches = clears && (sorts || entries.sorted.keys) && layout.batches.rank() == 0 &&
+                        is_worth_searching(job.out.bytes(), row_bytes, entries.count);
+  if (sorts) {
+    uint64_t key_count = job.axis_size() * entries.rows_per_position;
+    for (int axis = 0; axis < layout.entries.rank(); ++axis)
+      key_count += (layout.entries[axis].size - 1) * layout.entries[axis].strides[kOut];
+    Sort<Offset, Offset> sort{
+        .entries = entries, .begin_bit = 0, .end_bit = key_bits<Offset>(key_count)};
+    if (clears && !searches) sort.cleared = job.cleared();
+    const SortSpace space(scratch, entries.count, sizeof(Offset), sizeof(Offset));
+    GPUOPS_TRY(sort_entries(sort, entries.sorted, space, job.stream));
+  }
+  if (searches)
+    return clear_unnamed(job.cleared(), row_bytes, entries.sorted.keys, entries.count, job.stream);
+  return clears && !sorts ? job.clear_output() : cudaSuccess;
 }
 
 template <class Reduce, class Offset, Columns kColumns>
-cudaError_t launch_runs(const Job& job, Reduce reduction, const RowLayout& layout, bool sorts,
-                        Scratch scratch) {
-  using Total = typename Reduce::Total;
-  constexpr int kUnroll = kRowsInFlight<Offset, kColumns>;
+cudaError_t reduce_updates(const Job& job, Reduce reduction, const RowLayout& layout, bool sorts,
+                           Scratch scratch) {
   Entries<Offset> entries(job, layout);
-  if (sorts) {
-    GPUOPS_TRY(sort_and_clear(job, layout, entries, scratch));
-  } else if (!job.has_operand() && job.order != Order::kAllZero) {
-    GPUOPS_TRY(job.clear_output());
-  }
-
-  const Strips strips(layout.width, columns_per_lane<typename Reduce::Term>(kColumns));
-  const int64_t groups = strips.groups(), count = entries.count, batches = layout.batches.count();
-  // A few waves of blocks, and so a bounded number of partial rows. With just one, a GPU that has
-  // fewer multiprocessors than the nominal one would spend long on a nearly empty second.
-  const int64_t kBlocks = tuned("WAVES", 2) * kRunBlocksPerMultiprocessor * kNominalMultiprocessors;
-  const int64_t wanted = max<int64_t>(kBlocks / (strips.count * batches), 1);
-  const int64_t allowed =
-      clamp<int64_t>(Partials<Total>::most_chunks(scratch, layout.width) / batches, 1, wanted);
-  const int64_t step = kUnroll * groups;
-  const int64_t per_chunk = max(round_up(ceil_div(count, allowed), step), 4 * step);
-  const int64_t chunks = ceil_div(count, per_chunk);
-  const int64_t tiles = ceil_div(per_chunk, kTileEntries<Offset, kColumns>);
-  const bool has_partials = chunks > 1;
-
-  const RunJob<Reduce, Offset> runs{
-      .rows = {job, layout},
-      .out = {job, reduction},
-      .partials = Partials<Total>::take(scratch, has_partials ? batches * chunks : 0, layout.width),
-      .lane_bits = uint32_t(strips.lane_bits),
-      .entries_per_group = uint32_t(round_up(ceil_div(per_chunk, tiles * groups), kUnroll)),
-      .entries_per_chunk = Offset(per_chunk),
-      .strips = Divisor<uint32_t>(strips.count),
-      .chunks = Divisor<uint32_t>(chunks),
-      .entries = entries,
-      .batches = Indexer<uint64_t, 2>(layout.batches)};
-  GPUOPS_TRY(dispatch_weighted<Reduce>(job, [&]<bool kWeighted>() {
-    return launch(reduce_runs_of_chunk<Reduce, Offset, kColumns, kWeighted>,
-                  {batches * chunks * strips.count}, job.stream, runs);
-  }));
-  if (!has_partials) return cudaSuccess;
-  return combine_partials(runs.partials, runs.out, job.outputs(), {.groups = 8}, job.stream);
+  GPUOPS_TRY(sort_and_clear(job, layout, sorts, entries, scratch));
+  const RunSizes sizes{.entries = int64_t(entries.count),
+                       .batches = layout.batches.count(),
+                       .width = layout.width,
+                       .outputs = job.outputs(),
+                       .strips = {layout.width, columns_per_lane<typename Reduce::Term>(kColumns)}};
+  return dispatch_weighted<Reduce>(job, [&]<bool kWeighted>() {
+    const UpdateTerms<Reduce, Offset, kColumns, kWeighted> terms{
+        {job, layout}, {job, reduction}, entries, Indexer<uint64_t, 2>(layout.batches)};
+    return launch_runs(terms, sizes, scratch, job.stream);
+  });
 }
 
 }  // namespace
@@ -65,10 +55,10 @@ cudaError_t reduce_runs(const Job& job, bool sorts, Scratch scratch) {
   return dispatch_reduction(job, [&]<class Reduce>(Reduce reduction) {
     // Billions of rows are rare, so they get only the most general variant.
     auto* const launch_variant =
-        !layout.has_32_bit_rows               ? launch_runs<Reduce, uint64_t, Columns::kStrided>
-        : layout.has_vectors(job.dtype.bytes) ? launch_runs<Reduce, uint32_t, Columns::kVector>
-        : layout.width == 1                   ? launch_runs<Reduce, uint32_t, Columns::kSingle>
-                                              : launch_runs<Reduce, uint32_t, Columns::kStrided>;
+        !layout.has_32_bit_rows               ? reduce_updates<Reduce, uint64_t, Columns::kStrided>
+        : layout.has_vectors(job.dtype.bytes) ? reduce_updates<Reduce, uint32_t, Columns::kVector>
+        : layout.width == 1                   ? reduce_updates<Reduce, uint32_t, Columns::kSingle>
+                                              : reduce_updates<Reduce, uint32_t, Columns::kStrided>;
     return launch_variant(job, reduction, layout, sorts, scratch);
   });
 }

@@ -4,37 +4,41 @@
 // tile at a time. Each group of lanes walks a few consecutive entries of the tile, and writes the
 // runs that lie wholly inside those. A scan across the groups then joins the runs that they share.
 // A run that crosses the chunk's edge goes to the partial results instead of the output.
+//
+// What an entry contributes is left to a policy, so that scatters and graphs share this kernel. A
+// `Terms` policy has:
+//
+//   Reduce, Offset, kColumns   the reduction, the type of keys and places, and how lanes hold a row
+//   kIsSingle                  whether rows have one column, so that a group is one lane
+//   kBlocksPerMultiprocessor   which limits its registers
+//   Batch, kBatch              entries whose rows a lane has in flight together, with their `keys`
+//   kTileBatches               how many of those a block holds in shared memory
+//   out, key_at(place)         where the results go, and an entry's key
+//   Reader                     one thread's view of one batch of the problem:
+//     read_tile(batches, first, count)   fills the batches; the last entry's key pads the last one
+//     fetch(batch)                       what this thread needs of a batch, in registers
+//     load(fetched), append(totals, ...) starts a batch's loads, and adds one entry of it
+//     target(key), write(target, totals) the output element at which a key's row starts, and its
+//     write
 #pragma once
 
+#include "core/divisor.h"
 #include "kernels/scatter/columns.cuh"
-#include "kernels/scatter/entries.cuh"
 
 namespace gpuops::scatter {
 
-// This leaves a thread 64 registers.
-inline constexpr int kRunBlocksPerMultiprocessor = 4;
-
-// Rows that a lane has in flight, as far as its registers allow.
-template <class Offset, Columns kColumns>
-constexpr int kRowsInFlight = (kColumns == Columns::kSingle ? 32 : 16) / sizeof(Offset);
-
-// Entries that a block holds in shared memory at a time.
-template <class Offset, Columns kColumns>
-constexpr int kTileEntries = kBlockThreads * kRowsInFlight<Offset, kColumns>;
-
-template <class Reduce, class Offset>
+template <class Terms>
 struct RunJob {
-  using T = typename Reduce::Term;
+  using Offset = typename Terms::Offset;
 
-  UpdateRows<T> rows;
-  Output<Reduce> out;
-  Partials<typename Reduce::Total> partials;  // Of no chunks if there is just one.
+  Partials<typename Terms::Reduce::Total> partials;  // Of no chunks if there is just one.
+  int64_t width;
   uint32_t lane_bits;
-  uint32_t entries_per_group;  // In a tile; a multiple of kRowsInFlight.
-  Offset entries_per_chunk;
-  Divisor<uint32_t> strips, chunks;
-  Entries<Offset> entries;
-  Indexer<uint64_t, 2> batches;
+  uint32_t entries_per_group;  // In a tile; a multiple of kBatch.
+  Offset entries, entries_per_chunk;
+  // Blocks count through the strips that run together, then the chunks, then the other strips.
+  Divisor<uint32_t> strips_together, slots, chunks;
+  Terms terms;
 };
 
 // The totals of each thread of the block, laid out without bank conflicts.
@@ -54,92 +58,26 @@ struct Exchange {
   }
 };
 
-// A tile of entries in shared memory. The block reads them once, instead of each lane of a group
-// reading the same ones. The last entry is repeated to fill its batch.
-template <class Reduce, class Offset, Columns kColumns, bool kWeighted>
-struct EntryTile {
-  using T = typename Reduce::Term;
-  using S = typename Reduce::Total;
-  using Rows = Lookup<Offset>;
-  static constexpr int kBatch = kRowsInFlight<Offset, kColumns>;
-  static constexpr bool kIsSingle = kColumns == Columns::kSingle;
-
-  // For single elements, `scales` holds the whole terms.
-  struct alignas(kVectorBytes) Batch {
-    Offset keys[kBatch];
-    S scales[kWeighted || kIsSingle ? kBatch : 1];
-    alignas(kVectorBytes) Offset rows[kIsSingle ? 1 : kBatch];
-  } batches[kBlockThreads];
-
-  __device__ void read(const RunJob<Reduce, Offset>& job, const T* updates, Offset first,
-                       uint32_t count) {
-    const auto batch = [&](int i) -> Batch& {
-      return batches[(threadIdx.x + i * kBlockThreads) / kBatch];
-    };
-    const uint32_t slot = threadIdx.x % kBatch;
-    Offset places[kBatch], keys[kBatch];
-    T values[kBatch];
-    bool is_skipped[kBatch];
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i)
-      places[i] = first + min(threadIdx.x + i * kBlockThreads, count - 1);
-    job.entries.template read<kWeighted, S>(
-        places, keys, [&](const auto& rows, const auto& scales) {
-#pragma unroll
-          for (int i = 0; i < kBatch; ++i) {
-            if constexpr (kWeighted) batch(i).scales[slot] = scales[i];
-            if constexpr (kIsSingle) {
-              is_skipped[i] = kWeighted && rows[i] == Rows::kSkipped;
-              values[i] =
-                  kWeighted ? job.entries.lookup.element(updates, rows[i]) : updates[rows[i]];
-            } else {
-              batch(i).rows[slot] = rows[i];
-            }
-          }
-        });
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      batch(i).keys[slot] = keys[i];
-      if constexpr (kIsSingle) {
-        S& term = batch(i).scales[slot];
-        const bool is_padding = threadIdx.x + i * kBlockThreads >= count;
-        if (is_skipped[i] || is_padding) {
-          term = Reduce::identity();
-        } else if constexpr (kWeighted) {
-          term = Reduce::weigh(term, values[i]);
-        } else {
-          term = job.out.reduction.lift(values[i]);
-        }
-      }
-    }
-  }
-};
-
-template <class Reduce, class Offset, Columns kColumns, bool kWeighted>
-__global__ void __launch_bounds__(kBlockThreads, kRunBlocksPerMultiprocessor)
-    reduce_runs_of_chunk(RunJob<Reduce, Offset> job) {
-  using T = typename Reduce::Term;
-  using S = typename Reduce::Total;
-  using P = Partials<S>;
-  using Lane = LaneColumns<Reduce, kColumns>;
+template <class Terms>
+__global__ void __launch_bounds__(kBlockThreads, Terms::kBlocksPerMultiprocessor)
+    reduce_runs_of_chunk(const __grid_constant__ RunJob<Terms> job) {
+  using Offset = typename Terms::Offset;
+  using P = Partials<typename Terms::Reduce::Total>;
+  using Lane = LaneColumns<typename Terms::Reduce, Terms::kColumns>;
   using Totals = typename Lane::Totals;
-  using Rows = Lookup<Offset>;
-  constexpr int kUnroll = kRowsInFlight<Offset, kColumns>;
-  constexpr bool kIsSingle = kColumns == Columns::kSingle;
+  constexpr int kBatch = Terms::kBatch;
+  constexpr bool kIsSingle = Terms::kIsSingle;
   constexpr Offset kNone = kOutside<Offset>;
 
   const LaneGroups threads(kIsSingle ? 0 : job.lane_bits);
-  const auto [slot, strip] = job.strips.divide(blockIdx.x);
+  const auto [rest, inner_strip] = job.strips_together.divide(blockIdx.x);
+  const auto [outer_strip, slot] = job.slots.divide(rest);
   const auto [batch, chunk] = job.chunks.divide(slot);
-  const auto origin = job.batches(batch);
-  const int64_t width = kIsSingle ? 1 : job.rows.width;
-  const Lane lane(kIsSingle ? 0 : strip, threads, width);
-  const T* const updates = job.rows.at(0, lane.first) + origin[1];
+  const uint32_t strip = kIsSingle ? 0 : inner_strip + outer_strip;
+  const Lane lane(strip, threads, kIsSingle ? 1 : job.width);
+  const typename Terms::Reader reader(job.terms, batch, lane);
   const Offset chunk_begin = chunk * job.entries_per_chunk;
-  const Offset chunk_end = min(chunk_begin + job.entries_per_chunk, job.entries.count);
-  const auto target = [&](Offset key) {
-    return key == kNone ? P::kUnused : int64_t(origin[0] + key * width);
-  };
+  const Offset chunk_end = min(chunk_begin + job.entries_per_chunk, job.entries);
 
   // The keys of the runs that this chunk shares with the one before and the one after.
   __shared__ Offset shared_keys[2];
@@ -147,12 +85,14 @@ __global__ void __launch_bounds__(kBlockThreads, kRunBlocksPerMultiprocessor)
   if (threadIdx.x < 2 && job.partials.chunks > 0) {
     const bool is_end = threadIdx.x == P::kBegun;
     const Offset edge = is_end ? chunk_end : chunk_begin;
-    Offset key = edge == 0 || edge == job.entries.count ? kNone : job.entries.key_at(edge);
-    if (key != kNone && key != job.entries.key_at(edge - 1)) key = kNone;
-    if (key != kNone && is_end && chunk_begin > 0 && key == job.entries.key_at(chunk_begin - 1))
+    Offset key = edge == 0 || edge == job.entries ? kNone : job.terms.key_at(edge);
+    if (key != kNone && key != job.terms.key_at(edge - 1)) key = kNone;
+    if (key != kNone && is_end && chunk_begin > 0 && key == job.terms.key_at(chunk_begin - 1))
       key = kNone;
     shared_keys[threadIdx.x] = key;
-    if (strip == 0) job.partials.target(slot, typename P::Slot(threadIdx.x)) = target(key);
+    if (strip == 0)
+      job.partials.target(slot, typename P::Slot(threadIdx.x)) =
+          key == kNone ? P::kUnused : reader.target(key);
   }
   const auto finish = [&](Offset key, const Totals& totals) {
     if (key == kNone) return;
@@ -160,7 +100,7 @@ __global__ void __launch_bounds__(kBlockThreads, kRunBlocksPerMultiprocessor)
     if (continued || key == shared_keys[P::kBegun]) {
       lane.write_partial(job.partials.row(slot, continued ? P::kContinued : P::kBegun), totals);
     } else {
-      lane.write(job.out, target(key), totals);
+      reader.write(reader.target(key), totals);
     }
   };
 
@@ -171,50 +111,36 @@ __global__ void __launch_bounds__(kBlockThreads, kRunBlocksPerMultiprocessor)
   __shared__ bool joins[kBlockThreads];
   const uint32_t previous = (threadIdx.x - threads.lanes) % kBlockThreads;
   const uint32_t tile_size = job.entries_per_group * threads.groups;
-  __shared__ EntryTile<Reduce, Offset, kColumns, kWeighted> entries;
+  // The block reads the entries once, instead of each lane of a group reading the same ones.
+  __shared__ typename Terms::Batch batches[Terms::kTileBatches];
 
   for (Offset tile = chunk_begin; tile < chunk_end; tile += tile_size) {
     const uint32_t count = min<Offset>(chunk_end - tile, tile_size);
-    entries.read(job, updates, tile, count);
+    reader.read_tile(batches, tile, count);
     __syncthreads();
     const uint32_t begin = threads.group * job.entries_per_group;
     const uint32_t end = min(begin + job.entries_per_group, count);
-    const Offset head_key = begin < end ? entries.batches[begin / kUnroll].keys[0] : kNone;
+    const Offset head_key = begin < end ? reader.fetch(batches[begin / kBatch]).keys[0] : kNone;
     Offset key = head_key;
     bool has_one_run = true;
     Totals totals;
     totals.clear();
-    for (uint32_t place = begin; place < end; place += kUnroll) {
-      const auto [keys, scales, rows] = entries.batches[place / kUnroll];
-      typename Lane::Values values[kUnroll];
+    for (uint32_t place = begin; place < end; place += kBatch) {
+      const auto entries = reader.fetch(batches[place / kBatch]);
+      const auto loaded = reader.load(entries);
 #pragma unroll
-      for (int u = 0; u < kUnroll && !kIsSingle; ++u) {
-        values[u] = Lane::filled(job.entries.lookup.fill);
-        if (!kWeighted || rows[u] < Rows::kFilled) {
-          lane.load(updates + rows[u] * job.rows.row_size, job.rows.column_stride, values[u]);
-        }
-      }
-#pragma unroll
-      for (int u = 0; u < kUnroll; ++u) {
-        if (keys[u] != key) {
+      for (int u = 0; u < kBatch; ++u) {
+        if (entries.keys[u] != key) {
           if (has_one_run) {
             heads.put(threadIdx.x, totals);
           } else if (key != kNone) {
-            lane.write(job.out, target(key), totals);
+            reader.write(reader.target(key), totals);
           }
           has_one_run = false;
-          key = keys[u];
+          key = entries.keys[u];
           totals.clear();
         }
-        if constexpr (kIsSingle) {
-          totals.of[0] = Reduce::combine(totals.of[0], scales[u]);
-        } else if (place + u < end && (!kWeighted || rows[u] != Rows::kSkipped)) {
-          if constexpr (kWeighted) {
-            totals.append_weighted(values[u], scales[u]);
-          } else {
-            totals.append(job.out.reduction, values[u]);
-          }
-        }
+        reader.append(totals, entries, loaded, u, /*exists=*/place + u < end);
       }
     }
 
@@ -253,6 +179,52 @@ __global__ void __launch_bounds__(kBlockThreads, kRunBlocksPerMultiprocessor)
     }
     if (threads.group == threads.groups - 1 && chunk_end - tile <= tile_size) finish(key, totals);
   }
+}
+
+inline constexpr int64_t kLeastTermsForTwoWaves = 1 << 29;
+
+// How much there is to reduce.
+struct RunSizes {
+  int64_t entries, batches, width, outputs;
+  Strips strips;
+  // If so, each strip has the whole GPU to itself, so that L2 holds only that strip of the rows.
+  bool strips_take_turns = false;
+};
+
+template <class Terms>
+cudaError_t launch_runs(const Terms& terms, const RunSizes& sizes, Scratch scratch,
+                        cudaStream_t stream) {
+  using Total = typename Terms::Reduce::Total;
+  using Offset = typename Terms::Offset;
+  const auto [count, batches, width, outputs, strips, strips_take_turns] = sizes;
+  // One wave of blocks leaves the fewest partial rows. A large problem can afford two, which keeps
+  // a GPU with fewer multiprocessors than the nominal one from ending on a nearly empty wave.
+  const int waves = !strips_take_turns && count * batches * width >= kLeastTermsForTwoWaves ? 2 : 1;
+  const int64_t blocks = waves * Terms::kBlocksPerMultiprocessor * kNominalMultiprocessors;
+  const int64_t groups = strips.groups(), together = strips_take_turns ? 1 : strips.count;
+  const int64_t wanted = max<int64_t>(blocks / (together * batches), 1);
+  const int64_t allowed =
+      clamp<int64_t>(Partials<Total>::most_chunks(scratch, width) / batches, 1, wanted);
+  const int64_t step = Terms::kBatch * groups;
+  const int64_t per_chunk = max(round_up(ceil_div(count, allowed), step), 4 * step);
+  const int64_t chunks = ceil_div(count, per_chunk);
+  const int64_t tiles = ceil_div(per_chunk, Terms::kBatch * Terms::kTileBatches);
+  const bool has_partials = chunks > 1;
+
+  const RunJob<Terms> job{
+      .partials = Partials<Total>::take(scratch, has_partials ? batches * chunks : 0, width),
+      .width = width,
+      .lane_bits = uint32_t(strips.lane_bits),
+      .entries_per_group = uint32_t(round_up(ceil_div(per_chunk, tiles * groups), Terms::kBatch)),
+      .entries = Offset(count),
+      .entries_per_chunk = Offset(per_chunk),
+      .strips_together = Divisor<uint32_t>(together),
+      .slots = Divisor<uint32_t>(batches * chunks),
+      .chunks = Divisor<uint32_t>(chunks),
+      .terms = terms};
+  GPUOPS_TRY(launch(reduce_runs_of_chunk<Terms>, {batches * chunks * strips.count}, stream, job));
+  if (!has_partials) return cudaSuccess;
+  return combine_partials(job.partials, terms.out, outputs, {.groups = 8}, stream);
 }
 
 }  // namespace gpuops::scatter

@@ -1,26 +1,10 @@
 #include "kernels/scatter/scatter.h"
 
-#include "core/launch.cuh"
+#include "core/status.h"
 #include "kernels/scatter/job.h"
 #include "kernels/scatter/reductions.cuh"
 
 namespace gpuops::scatter {
-namespace {
-
-__global__ void __launch_bounds__(kBlockThreads)
-    fill(std::byte* out, uint64_t bytes, Pack<kVectorBytes> value) {
-  const uint64_t at = FlatTiling<1>::item<uint64_t>(blockIdx.x, threadIdx.x, 0) * kVectorBytes;
-  if (at < bytes) value.store_up_to(out + at, bytes - at);
-}
-
-}  // namespace
-
-cudaError_t Job::clear_output() const {
-  if (std::ranges::all_of(empty_value.words, [](uint32_t word) { return word == 0; }))
-    return cudaMemsetAsync(out.data, 0, out.bytes(), stream);
-  return launch(fill, {FlatTiling<1>::blocks(ceil_div(out.bytes(), kVectorBytes))}, stream,
-                out.data, out.bytes(), empty_value);
-}
 
 cudaError_t launch_scatter(const Problem& problem, std::optional<Strategy> strategy,
                            Scratch scratch, cudaStream_t stream) {
@@ -43,6 +27,10 @@ cudaError_t launch_scatter(const Problem& problem, std::optional<Strategy> strat
       return reduce_few_entries(job);
     case kBags:
       return sum_bags(job);
+    case kWinners:
+      return write_winners(job, scratch);
+    case kDirect:
+      return write_directly(job);
     default:
       return reduce_runs(job, /*sorts=*/*strategy == kSort, scratch);
   }

@@ -10,6 +10,14 @@ namespace gpuops::scatter {
 namespace {
 
 constexpr int kUnroll = 4;
+constexpr int kCubDigitBits = 8;
+
+// Past a few million entries CUB's sort is faster, on an H100. That comes later if it needs a pass
+// more.
+bool is_sorted_in_grid(int64_t count, int bits) {
+  const bool saves_a_pass = ceil_div(bits, kDigitBits) < ceil_div(bits, kCubDigitBits);
+  return count <= (saves_a_pass ? 4 << 20 : 2 << 20);
+}
 
 template <class Key, class Value>
 __global__ void __launch_bounds__(kBlockThreads)
@@ -31,8 +39,8 @@ __global__ void __launch_bounds__(kBlockThreads)
 }
 
 template <class Key, class Value>
-cudaError_t sort_with_cub(const Job& job, const Sort<Key, Value>& sort, Pairs<Key, Value>& sorted,
-                          SortSpace space) {
+cudaError_t sort_with_cub(const Sort<Key, Value>& sort, Pairs<Key, Value>& sorted, SortSpace space,
+                          cudaStream_t stream) {
   const Key count = sort.entries.count;
   const auto pairs = pairs_in<Key, Value>(space, 0), spare = pairs_in<Key, Value>(space, 1);
   cub::DoubleBuffer keys(pairs.keys, spare.keys);
@@ -41,35 +49,40 @@ cudaError_t sort_with_cub(const Job& job, const Sort<Key, Value>& sort, Pairs<Ke
   // Given no storage, CUB only says how much it needs.
   const auto sort_with = [&](void* storage) {
     return cub::DeviceRadixSort::SortPairs(storage, bytes, keys, values, count, sort.begin_bit,
-                                           sort.end_bit, job.stream);
+                                           sort.end_bit, stream);
   };
   GPUOPS_TRY(sort_with(nullptr));
   void* const storage = space.state.take<std::byte>(bytes);
   if (!space.state.fits()) return kScratchTooSmall;
-  GPUOPS_TRY(launch(list_entries<Key, Value>, {FlatTiling<kUnroll>::blocks(count)}, job.stream,
-                    sort, pairs));
+  GPUOPS_TRY(
+      launch(list_entries<Key, Value>, {FlatTiling<kUnroll>::blocks(count)}, stream, sort, pairs));
   GPUOPS_TRY(sort_with(storage));
   sorted = {keys.Current(), values.Current()};
-  return sort.cleared.data ? job.clear_output() : cudaSuccess;
+  return sort.cleared.data ? clear_all(sort.cleared, stream) : cudaSuccess;
 }
 
 }  // namespace
 
-template <class Key, class Value>
-cudaError_t sort_entries(const Job& job, const Sort<Key, Value>& sort, Pairs<Key, Value>& sorted,
-                         Scratch& scratch) {
-  const SortSpace space(scratch, sort.entries.count, sizeof(Key), sizeof(Value));
-  if (!space.state.fits()) return kScratchTooSmall;
-  if constexpr (std::is_same_v<Pairs<Key, Value>, Pairs<uint32_t, uint32_t>>) {
-    if (sort.entries.count <= kMostSortedInGrid)
-      return sort_in_grid(sort, sorted, space, job.stream);
-  }
-  return sort_with_cub(job, sort, sorted, space);
+int likely_sorted_buffer(int64_t count, int bits) {
+  return (is_sorted_in_grid(count, bits) ? ceil_div(bits, kDigitBits) - 1
+                                         : ceil_div(bits, kCubDigitBits)) %
+         2;
 }
 
-#define GPUOPS_INSTANTIATE(Key, Value)                                                       \
-  template cudaError_t sort_entries(const Job&, const Sort<Key, Value>&, Pairs<Key, Value>&, \
-                                    Scratch&)
+template <class Key, class Value>
+cudaError_t sort_entries(const Sort<Key, Value>& sort, Pairs<Key, Value>& sorted, SortSpace space,
+                         cudaStream_t stream) {
+  if (!space.state.fits()) return kScratchTooSmall;
+  if constexpr (std::is_same_v<Pairs<Key, Value>, Pairs<uint32_t, uint32_t>>) {
+    if (is_sorted_in_grid(sort.entries.count, sort.end_bit - sort.begin_bit))
+      return sort_in_grid(sort, sorted, space, stream);
+  }
+  return sort_with_cub(sort, sorted, space, stream);
+}
+
+#define GPUOPS_INSTANTIATE(Key, Value)                                                      \
+  template cudaError_t sort_entries(const Sort<Key, Value>&, Pairs<Key, Value>&, SortSpace, \
+                                    cudaStream_t)
 GPUOPS_INSTANTIATE(uint32_t, uint16_t);
 GPUOPS_INSTANTIATE(uint32_t, uint32_t);
 GPUOPS_INSTANTIATE(uint32_t, uint64_t);

@@ -13,11 +13,7 @@ struct Sort {
   const std::byte* updates = nullptr;
   int element_bytes = 0;
   // The output, if it is to be cleared on the way, which may spare a launch.
-  struct {
-    std::byte* data;
-    uint64_t bytes;
-    Pack<kVectorBytes> value;
-  } cleared{};
+  Cleared cleared{};
 
   template <int N>
   __device__ void list(const Key (&numbers)[N], Key (&keys)[N], Value (&values)[N]) const {
@@ -34,10 +30,19 @@ struct Sort {
   }
 };
 
-// `sorted` then points into `scratch`.
+// `sorted` then points to one of the two buffers of `space`.
 template <class Key, class Value>
-cudaError_t sort_entries(const Job& job, const Sort<Key, Value>& sort, Pairs<Key, Value>& sorted,
-                         Scratch& scratch);
+cudaError_t sort_entries(const Sort<Key, Value>& sort, Pairs<Key, Value>& sorted, SortSpace space,
+                         cudaStream_t stream);
+
+// The buffer that a sort of 32-bit keys and values is expected to end in.
+int likely_sorted_buffer(int64_t count, int bits);
+
+// The bits that tell this many keys apart, and kOutside from the last of them.
+template <class Key>
+int key_bits(uint64_t keys) {
+  return clamp<int>(std::bit_width(keys), 1, 8 * sizeof(Key));
+}
 
 template <class Key, class Value>
 Pairs<Key, Value> pairs_in(const SortSpace& space, int buffer) {

@@ -40,7 +40,7 @@ class Saved(NamedTuple, Generic[T]):
 
     out: T
     rounding: T  # What `out` lost when it was rounded, in bf16.
-    softmax: T  # (..., queries, heads, 2) f32: each row's maximum logit, and its log-sum.
+    softmax: T  # (..., queries, heads, 2) f32: a logit near each row's maximum, and its log-sum.
 
 
 def split(operands: Sequence[T]) -> tuple[Problem[T], Saved[T], Sequence[T]]:

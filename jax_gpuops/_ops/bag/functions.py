@@ -18,8 +18,10 @@ from jax_gpuops._core.range_check import Indices
 from jax_gpuops._core.staging import at_once, jitted
 from jax_gpuops._ops.bag import offsets as bag_offsets
 from jax_gpuops._ops.bag.entries import weight_dtype
+from jax_gpuops._ops.bag.maxima import bag_maxima
 from jax_gpuops._ops.bag.primitives import row_sums_p
-from jax_gpuops._ops.segments.functions import sum_segments
+from jax_gpuops._ops.grouping.grouped_ids import GroupedIds
+from jax_gpuops._ops.segments.routes import scatter_segments
 
 _NAME = "embedding_bag"
 
@@ -30,7 +32,7 @@ def embedding_bag(
     *,
     offsets: ArrayLike | None = None,
     weights: ArrayLike | None = None,
-    combiner: Literal["sum", "mean"] = "sum",
+    combiner: Literal["sum", "mean", "max"] = "sum",
     padding_index: int | None = None,
     mode: Mode = None,
     fill_value: ArrayLike | None = None,
@@ -49,7 +51,8 @@ def embedding_bag(
         never decrease. If they are traced, only `"raise"` and `"check"` report one that breaks
         this; otherwise it is cut to the list, and one that goes back ends an empty bag.
       weights: real factors, shaped like `indices`. They are differentiable.
-      combiner: `"mean"` divides by the number of a bag's entries that are not padding.
+      combiner: `"mean"` divides by the number of a bag's entries that are not padding. `"max"`
+        takes the maximum of each column instead of the sum; ties share its gradient equally.
       padding_index: entries with this index, as it is written, are left out.
       mode: as in `gather`.
       fill_value: as in `gather`.
@@ -67,8 +70,8 @@ def embedding_bag(
       [[4.0, 6.0], [0.0, 0.0], [5.0, 6.0]]
     """
     choice = choose(_NAME, implementation)
-    if not isinstance(combiner, str) or combiner not in ("sum", "mean"):
-        raise ValueError(f"{_NAME}: combiner must be 'sum' or 'mean'; got {combiner!r}")
+    if not isinstance(combiner, str) or combiner not in ("sum", "mean", "max"):
+        raise ValueError(f"{_NAME}: combiner must be 'sum', 'mean' or 'max'; got {combiner!r}")
     arguments.check_one_array(_NAME, "table", table)
     table = arguments.as_array(_NAME, "table", table)
     indices = arguments.as_indices(_NAME, "indices", indices)
@@ -157,6 +160,8 @@ def _embedding_bag(
     choice: Choice,
 ) -> jax.Array:
     arguments.check_summable(_NAME, "table", table.dtype)
+    if combiner == "max":
+        arguments.check_real(_NAME, "table", table.dtype)
     if jnp.issubdtype(table.dtype, jnp.complexfloating):
         entries = (indices, offsets, weights, is_live, combiner, padding_index, mode)
         parts = [(table.real, Scalar.of(fill.value.real)), (table.imag, Scalar.of(fill.value.imag))]
@@ -169,13 +174,11 @@ def _embedding_bag(
         )
 
     wide = weight_dtype(table.dtype)
-    weights = (
-        jnp.ones((), wide)
-        if weights is None
-        else arguments.cast_within_kind(_NAME, "weights", weights, wide)
-    )
+    if weights is not None:
+        weights = arguments.cast_within_kind(_NAME, "weights", weights, wide)
     is_plain = (
         mode == "fill"
+        and combiner != "max"
         and all(x is None for x in (offsets, is_live, padding_index))
         and indices.dtype.kind == "i"
     )
@@ -194,15 +197,27 @@ def _embedding_bag(
     else:
         targets = bag_offsets.bag_numbers(offsets, indices.size)
         size, order = offsets.size - 1, "sorted"
-        counts = sum_segments(is_live.astype(sources.dtype), targets, size, True, False, choice)
+        counts = scatter_segments(
+            is_live.astype(sources.dtype), GroupedIds(targets, size, True), "sum", choice
+        )
+    table = sharding.unsharded(table)
+    matrix = table.reshape(table.shape[0], math.prod(table.shape[1:]))
+
+    def as_rows_of_table(result: jax.Array) -> jax.Array:
+        result = result.squeeze(-2) if offsets is None else result
+        return sharding.split_axes(result, *zip(result.shape[:-1]), table.shape[1:])
+
+    if combiner == "max":
+        maxima = bag_maxima(matrix, weights, sources, targets, size, fill, choice)
+        return as_rows_of_table(jnp.where(counts[..., None] == 0, 0, maxima))
+
+    weights = jnp.ones((), wide) if weights is None else weights
     divisors = jnp.maximum(counts, 1).astype(wide)
     # A narrow result must not be rounded twice, and is too coarse to show a reciprocal's error.
     divides_first = combiner == "mean" and wide != table.dtype
     if divides_first and size != 0:
         weights /= divisors if offsets is None else divisors[jnp.clip(targets, 0, size - 1)]
 
-    table = sharding.unsharded(table)
-    matrix = table.reshape(table.shape[0], math.prod(table.shape[1:]))
     operands = (matrix, weights[..., None], sources[..., None], targets[..., None])
     result = row_sums_p(
         *(arguments.with_rank(x, indices.ndim + 1) for x in operands),
@@ -215,4 +230,4 @@ def _embedding_bag(
     )
     if combiner == "mean" and not divides_first:
         result /= divisors[..., None]
-    return result.reshape(*(indices.shape[:-1] if offsets is None else [size]), *table.shape[1:])
+    return as_rows_of_table(result)

@@ -54,7 +54,7 @@ def nonzero(
         )
     dtype = arguments.index_dtype()
     fills = tuple(as_fill("nonzero", 0 if x is None else x, dtype) for x in values)
-    return _nonzero(a, _result_size("nonzero", "a", a, size, choice), fills, choice)
+    return find_nonzero(a, _result_size("nonzero", "a", a, size, choice), fills, choice)
 
 
 def compress(
@@ -122,7 +122,7 @@ def _result_size(
 
 
 @jitted(1, 2, 3)
-def _nonzero(
+def find_nonzero(
     a: jax.Array, size: Size, fills: tuple[Scalar, ...], choice: Choice
 ) -> tuple[jax.Array, ...]:
     dtype = arguments.index_dtype()

@@ -4,6 +4,7 @@ All work along one axis, as np.take_along_axis does, and broadcast on the others
 1 on an axis select whole rows; data of size 1 on one is shared, and its gradient is summed there.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jax_gpuops._core import sums
+from jax_gpuops._core import arguments, sums
 from jax_gpuops._core.batching import align_mapped_axes, shift_axes, shift_axis
 from jax_gpuops._core.fill import Scalar
 from jax_gpuops._core.implementation import Choice
@@ -23,7 +24,7 @@ from jax_gpuops._core.operation import (
     UndefinedPrimal,
     is_undefined_primal,
 )
-from jax_gpuops._core.reductions import Reduction
+from jax_gpuops._core.reductions import Reduction, empty_value
 from jax_gpuops._core.shapes import indexed_rank, with_size
 from jax_gpuops._core.signature import Aval, Shape, Signature, Size
 from jax_gpuops._ops.indexing import kernels, xla
@@ -130,20 +131,21 @@ def _scatter_batching_rule(
     return _scatter(*aligned, **params), place
 
 
+def _gather_back(
+    result: jax.Array, indices: jax.Array, *, axis: int, mode: str, choice: Choice, **_: Any
+) -> jax.Array:
+    """For each term of a scatter, its element of an array like the result; 0 if it is dropped."""
+    return gather_p(
+        result, indices, axis=axis, mode=mode, fill=Scalar.zero(result.dtype), choice=choice
+    )
+
+
 def _scatter_transpose_rule(
-    cotangent: jax.Array,
-    updates: Any,
-    indices: jax.Array,
-    *operand: Any,
-    axis: int,
-    mode: str,
-    choice: Choice,
-    **_: Any,
+    cotangent: jax.Array, updates: Any, indices: jax.Array, *operand: Any, **params: Any
 ) -> Cotangents:
     to_updates = None
     if is_undefined_primal(updates):
-        zero = Scalar.zero(cotangent.dtype)
-        terms = gather_p(cotangent, indices, axis=axis, mode=mode, fill=zero, choice=choice)
+        terms = _gather_back(cotangent, indices, **params)
         to_updates = sums.unbroadcast(terms.astype(updates.aval.dtype), updates.aval.shape)
     return to_updates, None, *(cotangent if is_undefined_primal(x) else None for x in operand)
 
@@ -159,13 +161,75 @@ scatter_add_p = Operation(
 )
 
 
-# The other reductions, which its `reduction` names, are not linear and so are a primitive apart.
-scatter_reduce_p = Operation(
+def _extremum_tangent(
+    result: jax.Array,
+    operands: Sequence[jax.Array],
+    tangents: Sequence[Any],
+    reduction: Reduction,
+    **params: Any,
+) -> jax.Array:
+    """As in JAX, the terms that tie for an element share it equally, as does its initial value."""
+    updates, indices, *operand = operands
+    is_tie = updates == _gather_back(result, indices, **params)
+    is_kept = result == (operand[0] if operand else empty_value(reduction, result.dtype))
+    ties = scatter_add_p(is_tie.astype(np.int32), indices, is_kept.astype(np.int32), **params)
+    wide = sums.accumulator_dtype(result.dtype)
+    parts = [jnp.where(is_kept, x.astype(wide), 0) for x in tangents[2:] if x is not None]
+    if tangents[0] is not None:
+        parts = [
+            scatter_add_p(jnp.where(is_tie, tangents[0].astype(wide), 0), indices, *parts, **params)
+        ]
+    return (parts[0] / jnp.maximum(ties, 1).astype(wide)).astype(result.dtype)
+
+
+def _reduce_jvp_rule(operands: Sequence[jax.Array], tangents: Sequence[Any], **params: Any) -> Any:
+    result = scatter_reduce_p(*operands, **params)
+    if params["reduction"] != "last":
+        return result, _extremum_tangent(result, operands, tangents, **params)
+    linear = [
+        jnp.zeros_like(x) if t is None else t for x, t in zip(operands, tangents, strict=True)
+    ]
+    return result, scatter_reduce_p(linear[0], operands[1], *linear[2:], **params)
+
+
+def _is_last_write(terms: Shape, indices: jax.Array, **params: Any) -> jax.Array:
+    """Whether each term is the one that its element keeps."""
+    meeting = (*params["reduced_axes"], params["axis"])
+    shape = [size if a in meeting else 1 for a, size in enumerate(terms)]
+    numbers = lax.iota(arguments.index_dtype(), math.prod(shape)).reshape(shape)
+    params["reduction"] = "max"
+    last = scatter_reduce_p(numbers, indices, **params)
+    return numbers == _gather_back(last, indices, **params)
+
+
+def _write_transpose_rule(
+    cotangent: jax.Array, updates: Any, indices: jax.Array, *operand: Any, **params: Any
+) -> Cotangents:
+    to_updates = None
+    if is_undefined_primal(updates):
+        terms = _gather_back(cotangent, indices, **params)
+        if not params.get("unique_indices"):
+            shape = lax.broadcast_shapes(terms.shape, updates.aval.shape)
+            terms = jnp.where(_is_last_write(shape, indices, **params), terms, 0)
+        to_updates = sums.unbroadcast(terms, updates.aval.shape)
+    zero = jnp.zeros((1,) * indices.ndim, cotangent.dtype)
+    to_operand = (
+        scatter_reduce_p(zero, indices, cotangent, **params) if is_undefined_primal(x) else None
+        for x in operand
+    )
+    return to_updates, None, *to_operand
+
+
+# The other reductions, which its `reduction` names. Of these only the last write is linear.
+scatter_reduce_p: Operation = Operation(
     "scatter_reduce",
     signature=_scatter_signature,
     xla_lowering=xla.scatter,
     cuda_lowering=kernels.scatter,
     batching_rule=_scatter_batching_rule,
+    jvp_rule=_reduce_jvp_rule,
+    symbolic_zeros=True,
+    transpose_rule=_write_transpose_rule,
 )
 
 

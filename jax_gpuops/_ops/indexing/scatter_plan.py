@@ -14,8 +14,9 @@ from jax_gpuops._core.custom_call import code
 from jax_gpuops._core.shapes import with_size
 from jax_gpuops._core.signature import Shape, Shaped, Signature, Size
 
-# What is known of the indices. "all_zero" is for an indexed axis of size 1 that drops no entry.
-Order = Literal["any", "sorted", "all_zero"]
+# What is known of the indices. "all_zero" is for an indexed axis of size 1 that drops no entry, and
+# "grouped" for one list as sort_ids returns it.
+Order = Literal["any", "sorted", "all_zero", "unique", "grouped"]
 
 # A symbolic size may be large, so the planner sees a problem of about 2 to this power times the
 # size of its static part.
@@ -32,7 +33,7 @@ def only_strategies(*names: str) -> AbstractContextManager[None]:
 
 
 class Plan(NamedTuple):
-    strategy: str | None  # None if there are no terms.
+    strategy: str | None  # None if there are no terms, or if no strategy can use their grouping.
     scratch_bytes: Size
 
 
@@ -73,6 +74,8 @@ def plan(
         reduction=code("reduction", signature.reduction),
         allowed=allowed,
     )
+    if chosen is None and order == "grouped":
+        return Plan(None, 0)
     if chosen is None:
         raise ValueError(f"no allowed strategy can scatter terms of shape {terms} into {out}")
     strategy, scratch_bytes = chosen
@@ -90,4 +93,5 @@ def call_options(
     """The scratch and the attributes from which the handler arrives at the same plan."""
     scratch_bytes = plan(signature, axis, order, updates, indices, lists).scratch_bytes
     override = {} if _allowed.value == _ALL else {"strategies": _allowed.value}
+    # The order goes by the name "method", which exported programs store.
     return {"scratch_bytes": scratch_bytes, "method": code("order", order), **override}

@@ -1,0 +1,1 @@
+"""Sorting ids, so that equal ones are together."""
