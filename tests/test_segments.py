@@ -9,8 +9,18 @@ import pytest
 
 import jax_gpuops as ops
 import references
+from checking import check_calls
 from graphs import assert_same_derivatives, make_edges, nonzero_terms, plain_segment
-from support import FLOAT8, FLOATS, assert_close, assert_same_bits, random_array
+from support import (
+    FLOAT8,
+    FLOATS,
+    assert_close,
+    assert_same_bits,
+    cuda_lowering,
+    custom_calls,
+    needs_cuda_build,
+    random_array,
+)
 
 KINDS = ["mean", "max", "min", "softmax"]
 ROWS = [(), (3,), (8,), (37,), (2, 132)]
@@ -159,3 +169,12 @@ def test_modes_and_several_axes_of_ids(kind):
     assert_close(ours(kind)(data, ids, 3, mode="clip"), ours(kind)(data, ids.clip(0, 2), 3), 1e-6)
     with pytest.raises(IndexError, match=f"segment_{kind}: id -1 is out of range"):
         ours(kind)(data, ids, 3, mode="raise")
+
+
+@needs_cuda_build
+@pytest.mark.parametrize("kind", ["max", "min"])
+def test_extremum_without_a_gradient_counts_no_ties(kind):
+    function = partial(ours(kind), num_segments=50, indices_are_sorted=True)
+    operands = np.zeros((9001, 24), "f4"), np.zeros(9001, "i4")
+    assert set(custom_calls(cuda_lowering(function, *operands))) == {"scatter_add_v2"}
+    check_calls(function, *operands)

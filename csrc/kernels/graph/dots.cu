@@ -10,7 +10,7 @@ namespace {
 
 enum { kA, kB, kARows, kBRows, kArrays };
 
-// Two starts that are not in `a`.
+// In place of an offset into `a`: for a product that is 0, and for one that reads the fill value.
 constexpr int64_t kSkipped = -1, kFilled = -2;
 
 // Reads that a lane makes of each row, where the row is long enough.

@@ -36,8 +36,8 @@ struct Messages : MessageArrays<Policy> {
 
   struct alignas(4 * kBatch) Batch {
     uint32_t keys[kBatch], senders[kBatch];
-    // The edges' weights and then those of the ties; or else the edges, whose rows of weights are
-    // read.
+    // With a weight for each edge: those weights, and then the ones that the ties were found with.
+    // With a weight for each column: the edges' numbers, by which `load` finds their rows.
     std::conditional_t<kPerColumn, uint32_t, S> weighing[1 + (kPerEdge && kHasTies)][kBatch];
   };
 
@@ -71,9 +71,9 @@ struct Messages : MessageArrays<Policy> {
           batch.senders[slot] = rows[i].sender;
           if constexpr (kPerColumn) batch.weighing[0][slot] = rows[i].edge;
           if constexpr (kPerEdge)
-            batch.weighing[0][slot] = weight_of_edge(arrays_.weights, rows[i].edge);
+            batch.weighing[0][slot] = arrays_.weight_of_edge(arrays_.weights, rows[i].edge);
           if constexpr (kPerEdge && kHasTies)
-            batch.weighing[1][slot] = weight_of_edge(arrays_.ties.weights, rows[i].edge);
+            batch.weighing[1][slot] = arrays_.weight_of_edge(arrays_.ties.weights, rows[i].edge);
         }
       }
     }
@@ -146,10 +146,6 @@ struct Messages : MessageArrays<Policy> {
    private:
     static constexpr int kWeightColumns = Lane::kIsVector ? 1 : Lane::kCount;
 
-    __device__ static S weight_of_edge(const void* weights, uint32_t edge) {
-      return MessageArrays<Policy>::weight_of_edge(weights, edge);
-    }
-
     __device__ int64_t column_of(int i) const {
       return first_column_ + (i < lane_.count ? i * lane_.step : 0);
     }
@@ -169,8 +165,7 @@ struct Messages : MessageArrays<Policy> {
       }
     }
 
-    // A vector of columns has a weight for each, or else lies within one head and has only the
-    // first.
+    // If a vector lies within one head, its one weight is returned as the first element.
     __device__ Values load_weights(const void* weights, uint32_t edge) const {
       const T* const row = static_cast<const T*>(weights) + edge * arrays_.weights_per_edge;
       Values values{};

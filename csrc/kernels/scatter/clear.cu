@@ -12,8 +12,9 @@ namespace {
 // than writing a shorter row twice, and the launch more than writing a smaller output twice.
 constexpr int kMinSearchedRowBytes = 64;
 constexpr int kMinSearchedBytes = 16 << 20;
-// With this many keys for each row, searches are long and few rows need clearing.
-constexpr int kManyKeysPerRow = 8;
+// With this many keys for each row, searches are long and few rows need clearing. The output must
+// then be several times larger to repay a search, and each block takes that much more of it.
+constexpr int kManyKeysPerRow = 8, kManyKeysFactor = 4;
 constexpr int kMaxClearedBytesPerBlock = 64 * 1024;
 
 __global__ void __launch_bounds__(kBlockThreads)
@@ -60,7 +61,8 @@ cudaError_t clear_all(const Cleared& out, cudaStream_t stream) {
 
 bool is_worth_searching(int64_t out_bytes, int64_t row_bytes, int64_t key_count) {
   const int64_t rows = out_bytes / row_bytes;
-  const int64_t least_bytes = kMinSearchedBytes * (key_count > kManyKeysPerRow * rows ? 4 : 1);
+  const int64_t least_bytes =
+      kMinSearchedBytes * (key_count > kManyKeysPerRow * rows ? kManyKeysFactor : 1);
   // Clearing everything wastes little if few rows are named.
   return row_bytes >= kMinSearchedRowBytes && out_bytes >= least_bytes && key_count > rows / 16;
 }
@@ -72,7 +74,7 @@ cudaError_t clear_unnamed(const Cleared& out, int64_t row_bytes, const Key* keys
   const bool mostly_searches = count > kManyKeysPerRow * (out.bytes / row_bytes);
   const int64_t block_bytes =
       min<int64_t>((kBlockThreads - 2) * row_bytes / kVectorBytes * kVectorBytes,
-                   kMaxClearedBytesPerBlock * (mostly_searches ? 4 : 1));
+                   kMaxClearedBytesPerBlock * (mostly_searches ? kManyKeysFactor : 1));
   return launch(clear_unnamed_rows<Key>, {ceil_div(out.bytes, block_bytes)}, stream, keys, count,
                 out.data, out.bytes, Divisor<uint64_t>(row_bytes),
                 Divisor<uint32_t>(min(row_bytes, block_bytes)), block_bytes, out.value);

@@ -14,12 +14,12 @@
 //   Batch, kBatch              entries whose rows a lane has in flight together, with their `keys`
 //   kTileBatches               how many of those a block holds in shared memory
 //   out, key_at(place)         where the results go, and an entry's key
-//   Reader                     one thread's view of one batch of the problem:
+//   Reader                     one thread's access to the arrays, with these methods:
 //     read_tile(batches, first, count)   fills the batches; the last entry's key pads the last one
 //     fetch(batch)                       what this thread needs of a batch, in registers
 //     load(fetched), append(totals, ...) starts a batch's loads, and adds one entry of it
-//     target(key), write(target, totals) the output element at which a key's row starts, and its
-//     write
+//     target(key)                        the output element at which a key's row starts
+//     write(target, totals)              stores this lane's columns of that row
 #pragma once
 
 #include "core/divisor.h"

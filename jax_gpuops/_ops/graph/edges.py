@@ -44,7 +44,8 @@ class End:
     order: Any = None
     group_size: Size | None = static(default=None)
     features: Any = None
-    # In the derivatives of a maximum or a minimum: the features that it was taken of, or itself.
+    # Only in the derivatives of a maximum or a minimum. One end has the features that it was taken
+    # of. The other has its result, and `holds_extremum`.
     primal: Any = None
     holds_extremum: bool = static(default=False)
 
@@ -67,7 +68,7 @@ class End:
 
     @property
     def is_grouped(self) -> bool:
-        """Groups are of no use if the ids have since been sharded in another way."""
+        """Whether `order` can be used. It cannot if the ids have since been sharded another way."""
         return self.order is not None and self.ids.shape[ROWS] == self.group_size
 
 

@@ -11,7 +11,7 @@ from jax_gpuops._core.arguments import ArrayLike
 from jax_gpuops._core.implementation import Choice, Implementation, choose
 from jax_gpuops._core.staging import jitted
 from jax_gpuops._ops.graph.edges import Edges, End
-from jax_gpuops._ops.graph.messages import Combiner, combine_messages, in_real_parts, without_float8
+from jax_gpuops._ops.graph.messages import Combiner, combine_messages, in_real_parts, widen_float8
 from jax_gpuops._ops.graph.primitives import MeshAxes, edge_products
 from jax_gpuops._ops.grouping.grouped_ids import GroupedIds, as_grouped
 
@@ -189,6 +189,6 @@ def _edge_dot(
         for ids, nodes in ((senders, x), (receivers, y))
     )
     dots = in_real_parts(
-        lambda edges: edge_products(edges, True, choice), without_float8(Edges(*ends))
+        lambda edges: edge_products(edges, True, choice), widen_float8(Edges(*ends))
     )
     return sharding.split_axes(dots.astype(x.dtype), dots.shape[:1], x.shape[1:-1], ())

@@ -60,7 +60,7 @@ def _in_order(end: End) -> _Operands:
 
 
 def _alike(a: jax.Array | None, b: jax.Array | None) -> list[Any]:
-    """The kernels find an element of a primal by the offset of its counterpart's."""
+    """Broadcasts two arrays together, because a kernel reads both at one offset."""
     return [a, b] if a is None or b is None else list(jnp.broadcast_arrays(a, b))
 
 
@@ -154,9 +154,9 @@ def _as_one_graph(edges: Edges, axes: tuple[int, ...]) -> Edges:
 
 def sum_messages(edges: Edges, dtype: np.dtype, summed_axes: tuple[int, ...] = ()) -> jax.Array:
     primal = edges.receivers.primal
-    differ = primal is not None and any(primal.shape[a] != 1 for a in summed_axes)
-    if summed_axes and (differ or edges.receivers.is_grouped):
-        # Joining would need a sort, or else is impossible.
+    primals_differ = primal is not None and any(primal.shape[a] != 1 for a in summed_axes)
+    if summed_axes and (primals_differ or edges.receivers.is_grouped):
+        # One graph would need a new sort, and can have only one primal at its receivers.
         apart = sum_messages(edges, sums.accumulator_dtype(dtype))
         return apart.sum(summed_axes, keepdims=True).astype(dtype)
     if summed_axes:
@@ -164,28 +164,26 @@ def sum_messages(edges: Edges, dtype: np.dtype, summed_axes: tuple[int, ...] = (
     return _aggregate(edges, _message_operands(edges), "sum", [dtype])[0]
 
 
-def combine(edges: Edges, combiner: str, dtype: np.dtype, has_counts: bool) -> list[jax.Array]:
+def _scatter_extrema(edges: Edges, reduction: Reduction) -> jax.Array:
     receivers, rows = edges.receivers, len(edges.examples)
-    is_one_list = all(size == 1 for size in receivers.ids.shape[:ROWS])
-    if (
-        combiner in ("max", "min")
-        and not has_counts
-        and edges.senders is None
-        and is_one_list
-        and not receivers.is_grouped
-    ):
+    shape = (*edges.examples, receivers.size, *edges.columns)
+    return scatter(
+        Signature(shape, edges.dtype, reduced_axes=[rows], reduction=reduction),
+        edges.weights,
+        receivers.ids,
+        axis=rows,
+        reduced_axes=(),
+        mode="drop",
+        indices_are_sorted=receivers.is_sorted,
+    )
+
+
+def combine(edges: Edges, combiner: str, dtype: np.dtype, has_counts: bool) -> list[jax.Array]:
+    is_one_list = all(size == 1 for size in edges.receivers.ids.shape[:ROWS])
+    is_scatter = edges.senders is None and is_one_list and not edges.receivers.is_grouped
+    if is_scatter and combiner in ("max", "min") and not has_counts:
         # A scatter's kernels are faster, since they do not count ties.
-        shape, reduction = (
-            (*edges.examples, receivers.size, *edges.columns),
-            cast(Reduction, combiner),
-        )
-        signature = Signature(shape, dtype, reduced_axes=[rows], reduction=reduction)
-        options: dict[str, Any] = {
-            "mode": "drop",
-            "indices_are_sorted": receivers.is_sorted,
-            "reduced_axes": (),
-        }
-        return [scatter(signature, edges.weights, receivers.ids, axis=rows, **options)]
+        return [_scatter_extrema(edges, cast(Reduction, combiner))]
     return _aggregate(
         edges, _message_operands(edges), combiner, [dtype, np.dtype(np.int32)][: 1 + has_counts]
     )

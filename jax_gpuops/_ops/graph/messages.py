@@ -30,7 +30,7 @@ def in_real_parts(function: Callable[[Edges], jax.Array], edges: Edges) -> jax.A
     return function(edges)
 
 
-def without_float8(edges: Edges) -> Edges:
+def widen_float8(edges: Edges) -> Edges:
     return jax.tree.map(lambda x: sums.widen(x) if x.dtype.itemsize == 1 else x, edges)
 
 
@@ -44,7 +44,7 @@ def combine_messages(
             edges, combiner=combiner, has_counts=False, mesh_axes=mesh_axes, choice=choice
         )[0]
 
-    result = in_real_parts(combine, without_float8(edges))
+    result = in_real_parts(combine, widen_float8(edges))
     if result.dtype != edges.dtype and combiner in ("max", "min"):
         # Some float8 dtypes have no infinity for a node without edges.
         empty = empty_value(combiner, edges.dtype).astype(np.float32)

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 
 from jax_gpuops._core import arguments, native
-from jax_gpuops._core.operation import Operation, Rule, is_undefined_primal
+from jax_gpuops._core.operation import Operation, Rule, is_undefined_primal, zero_tangent
 from jax_gpuops._core.signature import Aval, Signature
 from jax_gpuops._ops.graph import kernels, xla
 from jax_gpuops._ops.graph.edges import FACTORS, ROWS, Edges
@@ -21,6 +21,7 @@ class EdgeOperation:
       signature: `(edges) -> Signature`, to which this adds what holds for all graphs.
       lowering: `(backend, edges) -> result`, where `backend` is the module `xla` or `kernels`.
       jvp_rule: `(edges, tangents) -> (result, tangent)`. A tangent that is zero is None.
+        Without a rule, the primitive is linear in each factor.
       transpose_rule: `(cotangent, edges, factor) -> cotangent` of that factor, which is an aval.
     """
 
@@ -30,7 +31,7 @@ class EdgeOperation:
         *,
         signature: Callable[..., Signature],
         lowering: Rule,
-        jvp_rule: Rule,
+        jvp_rule: Rule | None = None,
         transpose_rule: Rule | None = None,
         **options: Any,
     ) -> None:
@@ -41,7 +42,8 @@ class EdgeOperation:
         def jvp(
             primals: Sequence[jax.Array], tangents: Sequence[Any], *, edges: Edges, **params: Any
         ) -> Any:
-            return jvp_rule(edges.filled(primals), edges.filled(tangents), **params)
+            rule = jvp_rule or self._multilinear_jvp
+            return rule(edges.filled(primals), edges.filled(tangents), **params)
 
         def transpose(cotangent: jax.Array, *operands: Any, edges: Edges, **params: Any) -> Any:
             assert transpose_rule is not None
@@ -69,14 +71,31 @@ class EdgeOperation:
     def __call__(self, edges: Edges, **params: Any) -> Any:
         return self._operation(*jax.tree.leaves(edges), edges=edges.structure(), **params)
 
+    def _multilinear_jvp(self, edges: Edges, tangents: Edges, **params: Any) -> Any:
+        result = self(edges, **params)
+        tangent = multilinear_tangent(lambda x: self(x, **params), edges, tangents)
+        return result, zero_tangent(result) if tangent is None else tangent
+
+
+def multilinear_tangent(
+    function: Callable[[Edges], jax.Array], edges: Edges, tangents: Edges
+) -> jax.Array | None:
+    """The tangent of a function that is linear in each factor, or None if it is zero."""
+    terms = [
+        function(edges.with_factor(name, tangent))
+        for name in FACTORS
+        if (tangent := tangents.factor(name)) is not None
+    ]
+    return sum(terms[1:], terms[0]) if terms else None
+
 
 def _with_graph_rules(signature: Signature, edges: Edges) -> Signature:
     nodes, operands = edges.node_positions(), len(jax.tree.leaves(edges))
-    is_at_nodes = len(signature.shape) + ROWS in signature.reduced_axes
+    reduces_edges = len(signature.shape) + ROWS in signature.reduced_axes
     is_float = jax.dtypes.issubdtype(edges.dtype, jax.numpy.floating)
     return replace(
         signature,
-        whole_axes=[[ROWS] if is_at_nodes or i in nodes else [] for i in range(operands)],
+        whole_axes=[[ROWS] if reduces_edges or i in nodes else [] for i in range(operands)],
         tables=nodes,
         kernel_rank=sum(size != 1 for size in edges.examples) + 2,
         # XLA's own sums of integers are exact, and so repeatable.

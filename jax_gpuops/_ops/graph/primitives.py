@@ -1,9 +1,10 @@
-"""Message passing. The sums and the products are closed under differentiation, and the derivatives
-of the other combiners are sums."""
+"""The primitives of message passing.
 
-import functools
-import operator
-from collections.abc import Callable, Hashable
+The derivatives of the sums and the products are again those two. The derivatives of a mean or an
+extremum are sums.
+"""
+
+from collections.abc import Hashable
 from dataclasses import replace
 from types import ModuleType
 from typing import Any, Literal
@@ -18,34 +19,14 @@ from jax_gpuops._core.implementation import Choice
 from jax_gpuops._core.operation import zero_tangent
 from jax_gpuops._core.reductions import all_reduce, empty_value
 from jax_gpuops._core.signature import Result, Shape, Signature
-from jax_gpuops._ops.graph.edges import FACTORS, ROWS, Edges, Factor
-from jax_gpuops._ops.graph.operation import EdgeOperation
+from jax_gpuops._ops.graph.edges import ROWS, Edges, Factor
+from jax_gpuops._ops.graph.operation import EdgeOperation, multilinear_tangent
 
 MeshAxes = tuple[Hashable, ...]
 
 
-def _tangent(
-    function: Callable[[Edges], jax.Array], edges: Edges, tangents: Edges
-) -> jax.Array | None:
-    """Of a function that is linear in each factor."""
-    terms = [
-        function(edges.with_factor(name, tangent))
-        for name in FACTORS
-        if (tangent := tangents.factor(name)) is not None
-    ]
-    return functools.reduce(operator.add, terms) if terms else None
-
-
-def _linear_jvp(
-    operation: Callable[[], EdgeOperation], edges: Edges, tangents: Edges, **params: Any
-) -> Any:
-    function: Callable[[Edges], jax.Array] = functools.partial(operation(), **params)
-    result, tangent = function(edges), _tangent(function, edges, tangents)
-    return result, zero_tangent(result) if tangent is None else tangent
-
-
 def _cotangent_of(factor: Factor, edges: Edges, choice: Choice) -> jax.Array:
-    """Given all three factors, of which this one is an aval."""
+    """The cotangent of one factor, from the other two. `edges` holds only the aval of this one."""
     aval = edges.factor(factor)
     edges = edges.with_factor(factor, None)
     if factor == "weights":
@@ -61,7 +42,7 @@ def _node_shape(edges: Edges, summed_axes: tuple[int, ...] = ()) -> Shape:
     return (*sums.reduced_shape(edges.examples, summed_axes), edges.receivers.size, *edges.columns)
 
 
-# message_sums_p: out[r] = the sum of weights[e] * features[senders[e]] where receivers[e] == r. Its
+# sum_messages_p: out[r] = the sum of weights[e] * features[senders[e]] where receivers[e] == r. Its
 # `dtype` is that of the features or their accumulator. It also sums along the `summed_axes`.
 
 
@@ -79,11 +60,10 @@ def _sums_transpose_rule(
     )
 
 
-message_sums_p: EdgeOperation = EdgeOperation(
+sum_messages_p: EdgeOperation = EdgeOperation(
     "sum_messages",
     signature=_sums_signature,
     lowering=lambda backend, edges, **params: backend.sum_messages(edges, **params),
-    jvp_rule=functools.partial(_linear_jvp, lambda: message_sums_p),
     transpose_rule=_sums_transpose_rule,
     axis_params=["summed_axes"],
 )
@@ -101,7 +81,7 @@ def sum_messages(
         sharding.is_sharded(x, (*summed_axes, ROWS)) for x in jax.tree.leaves(edges)
     )
     summed = sums.accumulator_dtype(dtype) if is_split else dtype
-    result = message_sums_p(edges, dtype=summed, summed_axes=summed_axes, choice=choice)
+    result = sum_messages_p(edges, dtype=summed, summed_axes=summed_axes, choice=choice)
     return (lax.psum(result, mesh_axes) if mesh_axes else result).astype(dtype)
 
 
@@ -128,7 +108,6 @@ edge_products_p: EdgeOperation = EdgeOperation(
     "edge_products",
     signature=_products_signature,
     lowering=lambda backend, edges, **params: backend.products(edges, **params),
-    jvp_rule=functools.partial(_linear_jvp, lambda: edge_products_p),
     transpose_rule=_products_transpose_rule,
 )
 
@@ -142,11 +121,11 @@ def edge_products(edges: Edges, sums_channels: bool, choice: Choice) -> jax.Arra
 # combine_messages_p: the mean, maximum or minimum of the messages, over `mesh_axes` too. If it
 # `has_counts`, a second result says among how many messages each element's derivative is shared.
 
-Combiner = Literal["mean", "max", "min"]
+CountingCombiner = Literal["mean", "max", "min"]
 
 
 def _combine_signature(
-    edges: Edges, *, combiner: Combiner, has_counts: bool, mesh_axes: MeshAxes
+    edges: Edges, *, combiner: CountingCombiner, has_counts: bool, mesh_axes: MeshAxes
 ) -> Signature:
     shape, rows = _node_shape(edges), len(edges.examples)
     counts = (*shape[:-2], 1, 1) if combiner == "mean" else shape
@@ -161,7 +140,12 @@ def _combine_signature(
 
 
 def _combine_lowering(
-    backend: ModuleType, edges: Edges, *, combiner: Combiner, has_counts: bool, mesh_axes: MeshAxes
+    backend: ModuleType,
+    edges: Edges,
+    *,
+    combiner: CountingCombiner,
+    has_counts: bool,
+    mesh_axes: MeshAxes,
 ) -> list[jax.Array]:
     if combiner == "mean" and mesh_axes:
         totals, counts = backend.combine(edges, "sum", sums.accumulator_dtype(edges.dtype), True)
@@ -181,7 +165,7 @@ def _combine_jvp_rule(
     edges: Edges,
     tangents: Edges,
     *,
-    combiner: Combiner,
+    combiner: CountingCombiner,
     has_counts: bool,
     mesh_axes: MeshAxes,
     choice: Choice,
@@ -197,7 +181,9 @@ def _combine_jvp_rule(
         receivers = replace(edges.receivers, primal=values, holds_extremum=True)
         counted = Edges(senders, receivers, edges.weights, edges.weights)
     wide = sums.accumulator_dtype(values.dtype)
-    total = _tangent(lambda x: sum_messages(x, wide, choice, mesh_axes), counted, tangents)
+    total = multilinear_tangent(
+        lambda x: sum_messages(x, wide, choice, mesh_axes), counted, tangents
+    )
     tangent = (
         zero_tangent(values)
         if total is None

@@ -47,13 +47,13 @@ def scatter(
     **_: Any,
 ) -> jax.Array:
     # Sorted indices are no help where several lists of them meet in one result.
-    known: Order = "sorted" if indices_are_sorted and not reduced_axes else "any"
-    known = "unique" if unique_indices else known
+    promised: Order = "sorted" if indices_are_sorted and not reduced_axes else "any"
+    promised = "unique" if unique_indices else promised
 
     def run(
         signature: Signature, updates: jax.Array, indices: jax.Array, *operand: jax.Array
     ) -> jax.Array:
-        order, lists = known, [updates, indices]
+        order, lists = promised, [updates, indices]
         if grouped := _grouped(signature, axis, reduced_axes, mode, order, updates, indices):
             order, lists = "grouped", grouped
         return custom_call(

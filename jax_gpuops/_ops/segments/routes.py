@@ -15,13 +15,14 @@ from jax_gpuops._core.reductions import Reduction, all_reduce
 from jax_gpuops._core.signature import Size
 from jax_gpuops._core.staging import jitted
 from jax_gpuops._ops.graph.edges import Edges, End
-from jax_gpuops._ops.graph.messages import Combiner, combine_messages, without_float8
+from jax_gpuops._ops.graph.messages import Combiner, combine_messages, widen_float8
 from jax_gpuops._ops.graph.primitives import MeshAxes
 from jax_gpuops._ops.grouping.grouped_ids import GroupedIds
 from jax_gpuops._ops.indexing.primitives import gather_p, scatter_into
 from jax_gpuops._ops.segments.primitives import softmax_p
 
-# A scatter reduces unsorted rows of up to this many elements without sorting them.
+# A scatter reduces unsorted rows of up to this many elements without sorting them. This follows the
+# native planner's `narrow_width`, which tracing cannot read: a build may have no native module.
 _NARROW_WIDTH = 8
 
 
@@ -85,12 +86,15 @@ def scatter_segments(
 def _prefers_scatter(
     data: jax.Array, grouped: GroupedIds, combiner: Combiner, mesh_axes: MeshAxes
 ) -> bool:
+    # The graph's kernels take only floats.
     if not jnp.issubdtype(data.dtype, jnp.inexact):
         return True
+    # Only they read rows through an order, and only their primitives count ties across devices.
     if grouped.order is not None or (mesh_axes and combiner in ("max", "min")):
         return False
     width = math.prod(data.shape[grouped.ids.ndim :])
     is_narrow = not arguments.is_symbolic(width) and width <= _NARROW_WIDTH
+    # A scatter has more strategies, but a mean or a gradient costs it further passes.
     return combiner == "sum" or (is_narrow and not grouped.is_sorted and data.dtype.itemsize > 1)
 
 
@@ -135,9 +139,7 @@ def softmax_segments(
     arguments.check_real(choice.function, "logits", logits.dtype)
     grouped = _prepared("logits", logits, ids, size, is_sorted, clips, choice)
     logits = promotion.to_inexact(logits)
-    result = softmax_p(
-        without_float8(_as_edges(logits, grouped)), mesh_axes=mesh_axes, choice=choice
-    )
+    result = softmax_p(widen_float8(_as_edges(logits, grouped)), mesh_axes=mesh_axes, choice=choice)
     return sharding.split_axes(
         result.astype(logits.dtype), grouped.ids.shape, (), logits.shape[grouped.ids.ndim :]
     )
